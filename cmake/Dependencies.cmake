@@ -1,0 +1,21 @@
+find_package(Threads REQUIRED)
+# Debian ships no package file for Protocol Buffers, and current releases work only through theirs.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+find_package(absl CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+
+if(EPOCHCAST_BUILD_NODE)
+  find_package(CLI11 CONFIG REQUIRED)
+  find_package(prometheus-cpp CONFIG REQUIRED)
+  find_package(RocksDB CONFIG REQUIRED)
+  find_package(spdlog CONFIG REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+endif()
+
+if(EPOCHCAST_BUILD_TESTS)
+  find_package(GTest CONFIG REQUIRED)
+endif()
