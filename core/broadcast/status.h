@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "core/ids.h"
+
+namespace epochcast::core {
+
+struct MemberStatus {
+  enum class State { kUnheard, kFounding, kLearner, kVoter, kStalled, kFull };
+
+  State state = State::kUnheard;
+  RankSet reaches;
+  uint64_t lag_bytes = 0;
+  uint64_t kept_bytes = 0;
+  uint64_t disk_free_bytes = 0;
+};
+
+struct BroadcastStatus {
+  absl::Status ready;  // What a broadcast would be refused with.
+  ByRank<MemberStatus> members;
+  size_t origins = 0;
+  size_t publishers = 0;
+  size_t subscribers = 0;
+};
+
+}  // namespace epochcast::core

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+#include "core/time.h"
+
+namespace epochcast::core {
+
+inline constexpr size_t kKiB = 1024;
+inline constexpr size_t kMiB = 1024 * kKiB;
+
+inline constexpr size_t kMaxPayloadBytes = 3 * kMiB;
+inline constexpr size_t kMaxNameBytes = 255;  // A topic, key, publisher id or election name.
+inline constexpr size_t kMaxValueBytes = 4 * kKiB;
+inline constexpr size_t kMaxTopicFilters = 1000;
+inline constexpr size_t kMaxStreams = 10'000;
+inline constexpr size_t kMaxElections = 10'000;
+inline constexpr Duration kMinLease = std::chrono::milliseconds(100);
+inline constexpr Duration kMaxLease = std::chrono::seconds(60);
+
+// A whole table of elections with the longest names and values is the largest.
+inline constexpr size_t kMaxPeerMessageBytes = 512 * kMiB;
+
+}  // namespace epochcast::core

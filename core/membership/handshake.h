@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "core/config.h"
+#include "core/ids.h"
+#include "epochcast/internal/peer.pb.h"
+
+// What opens a link. Store and boot ids are left to each message's envelope, since they decide per message.
+namespace epochcast::core {
+
+inline constexpr uint32_t kWireVersion = 1;
+
+internal::Hello MakeHello(const Config& config, ClusterId cluster, Rank to);
+
+// The sender's rank, or FAILED_PRECONDITION with what does not match. `cluster` is 0 before founding.
+absl::StatusOr<Rank> CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello);
+
+}  // namespace epochcast::core

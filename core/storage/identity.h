@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/storage/key_value.h"
+
+namespace epochcast::core {
+
+// Makes a stale store start as a learner under a new store id. It keeps its messages and timestamps.
+Write ForgetIdentity(const KeyValueReader& store);
+
+}  // namespace epochcast::core

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "core/broadcast/frontier.h"
+#include "core/storage/key_value.h"
+#include "epochcast/internal/records.pb.h"
+
+namespace epochcast::core {
+
+// A backup has no store id, so that no two stores ever share one.
+bool BelongsInBackup(std::string_view key);
+
+// Turns the records of a backup into a store that holds exactly what was delivered, and is ready to found a cluster.
+class Restorer {
+ public:
+  // Takes each record, in key order, and adds what the new store needs of it to `out`.
+  absl::Status Add(std::string_view key, std::string_view value, Write& out);
+
+  // `backup_id` is not 0, and differs between backups.
+  absl::Status Finish(uint64_t backup_id, Write& out);
+
+ private:
+  internal::Founding founding_;
+  Frontier delivered_;
+  uint64_t highest_ts_ = 0;
+};
+
+}  // namespace epochcast::core

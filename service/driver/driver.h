@@ -1,0 +1,65 @@
+#pragma once
+
+#include <utility>
+
+#include "core/config.h"
+#include "core/effects.h"
+
+namespace epochcast::service {
+
+// The world as one lane sees it: gRPC, RocksDB and the clocks in a node, and fakes in the simulator.
+// No method calls back into the driver.
+template <class Core>
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  virtual core::Moment Now() = 0;
+  // Applies the write after all earlier ones, and calls OnSynced once it is on disk. If that fails the node exits.
+  virtual void Submit(core::Write write) = 0;
+  // May drop the message.
+  virtual void Send(core::Rank to, typename Core::Outgoing message) = 0;
+  virtual void Indicate(core::CallId call, typename Core::Indication indication) = 0;
+  virtual void Log(const core::Notice& notice) = 0;
+  // Stops both lanes, applies core::ForgetIdentity, and starts them again.
+  virtual void RestartAsLearner() = 0;
+};
+
+// Runs a core on a host. Give it every input that waits, then call Flush: batches form from whatever came between.
+template <class Core>
+class Driver {
+ public:
+  Driver(core::Config config, const core::KeyValueReader& store, Host<Core>& host)
+      : host_(host), core_(std::move(config), store, host.Now()) {}
+
+  void OnPeerMessage(core::Rank from, typename Core::Incoming&& message) {
+    core_.OnPeerMessage(from, std::move(message), host_.Now());
+  }
+  void OnLinkUp(core::Rank peer) { core_.OnLinkUp(peer); }
+  void OnSynced(core::WriteId id) { core_.OnSynced(id, host_.Now()); }
+  void OnRequest(core::CallId call, typename Core::Request request) {
+    core_.OnRequest(call, std::move(request), host_.Now());
+  }
+  void Stop() { core_.Stop(host_.Now()); }
+
+  // Carries out every effect. Returns when to flush again if no input comes first, which may be at once.
+  core::Instant Flush() {
+    auto effects = core_.Poll(host_.Now());
+    // The disk is slowest, so it starts first, and the network works while it syncs.
+    if (!effects.write.empty()) host_.Submit(std::move(effects.write));
+    for (auto& [to, message] : effects.sends) host_.Send(to, std::move(message));
+    for (auto& [call, indication] : effects.indications) host_.Indicate(call, std::move(indication));
+    for (const core::Notice& notice : effects.notices) host_.Log(notice);
+    if (effects.store_is_stale) host_.RestartAsLearner();
+    return effects.wake_at;
+  }
+
+  Core& core() { return core_; }
+  const Core& core() const { return core_; }
+
+ private:
+  Host<Core>& host_;
+  Core core_;
+};
+
+}  // namespace epochcast::service
