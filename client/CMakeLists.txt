@@ -1,0 +1,13 @@
+add_library(epochcast_client_headers INTERFACE)
+target_include_directories(epochcast_client_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_compile_features(epochcast_client_headers INTERFACE cxx_std_20)
+target_link_libraries(epochcast_client_headers INTERFACE absl::status absl::statusor absl::time)
+
+# The node checks its own files with this too.
+add_library(epochcast_tls_files STATIC tls_files.cc)
+target_include_directories(epochcast_tls_files PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_libraries(epochcast_tls_files PUBLIC epochcast_client_headers PRIVATE absl::cleanup absl::strings OpenSSL::Crypto)
+
+add_library(epochcast_client INTERFACE)
+add_library(epochcast::client ALIAS epochcast_client)
+target_link_libraries(epochcast_client INTERFACE epochcast_client_headers)

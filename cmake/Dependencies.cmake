@@ -6,6 +6,7 @@ if(NOT Protobuf_FOUND)
 endif()
 find_package(absl CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 
 if(EPOCHCAST_BUILD_NODE)
   find_package(CLI11 CONFIG REQUIRED)
