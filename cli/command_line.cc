@@ -1,0 +1,120 @@
+// The only file that includes CLI11, which is slow to compile.
+#include "cli/command_line.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+
+namespace epochcast::cli {
+namespace {
+
+constexpr const char* kVersion = "epochcast " EPOCHCAST_VERSION;
+
+Exit Print(const std::string& text) {
+  std::fputs(text.c_str(), stdout);
+  return Exit(0);
+}
+
+std::string Overview(const Verbs& verbs) {
+  std::string text = "Leader epochs and durable broadcast.\n\nUsage: epochcast VERB [OPTIONS]\n\nVerbs:\n";
+  for (const auto& verb : verbs) absl::StrAppendFormat(&text, "  %-11s%s\n", verb->help().name, verb->help().summary);
+  return text + R"(
+Examples:
+  epochcast dev                 Run a local cluster, and then in another terminal:
+  epochcast broadcast hello
+  epochcast subscribe
+
+`epochcast VERB --help` describes a verb, and `epochcast --version` prints the version.
+)";
+}
+
+const CLI::Option* Register(const Flag& flag, CLI::App& app) {
+  std::string help = flag.help;
+  if (flag.required) help += " (required)";
+  if (!flag.variable.empty()) absl::StrAppend(&help, " [$", flag.variable, "]");
+  const bool positional = !flag.name.starts_with('-');
+  if (!positional && flag.value_name.empty()) return app.add_flag(flag.name)->description(help);
+
+  CLI::Option* option = app.add_option(flag.name)->description(help)->type_name(positional ? "" : flag.value_name);
+  if (flag.repeated) option->take_all();
+  return option;
+}
+
+absl::Status Assign(Flag& flag, std::vector<std::string> values) {
+  flag.typed = !values.empty();
+  const char* inherited = flag.typed || flag.variable.empty() ? nullptr : std::getenv(flag.variable.c_str());
+  if (inherited != nullptr && *inherited != '\0') {
+    values = flag.repeated ? SplitList(inherited) : std::vector<std::string>{inherited};
+  }
+  if (values.empty() && flag.required) return absl::InvalidArgumentError(flag.name + " is required");
+  for (const std::string& value : values) {
+    if (const absl::Status status = flag.parse(value); !status.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat(flag.typed ? flag.name : flag.variable, ": ", status.message()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+Exit RunVerb(Verb& verb, std::vector<std::string> arguments) {
+  const Verb::Help help = verb.help();
+  Flags flags;
+  verb.Declare(flags);
+  if (const auto mark = std::ranges::find(arguments, "--"); flags.command() != nullptr && mark != arguments.end()) {
+    flags.command()->assign(mark + 1, arguments.end());
+    if (flags.command()->empty()) return UsageError("a command must follow --");
+    arguments.erase(mark, arguments.end());
+  }
+
+  CLI::App app(help.summary + ".", "epochcast " + help.name);
+  app.set_version_flag("--version", kVersion);
+  std::vector<const CLI::Option*> options;
+  for (const Flag& flag : flags.all()) options.push_back(Register(flag, app));
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::CallForHelp&) {
+    return Print(absl::StrCat(absl::StripTrailingAsciiWhitespace(app.help()), "\n\n",
+                              absl::StripAsciiWhitespace(help.details), "\n"));
+  } catch (const CLI::CallForVersion&) {
+    return Print(absl::StrCat(kVersion, "\n"));
+  } catch (const CLI::ParseError& error) {
+    return UsageError(error.what());
+  }
+  for (size_t i = 0; i < options.size(); ++i) {
+    const absl::Status status = Assign(flags.all()[i], options[i]->results());
+    if (!status.ok()) return UsageError(std::string(status.message()));
+  }
+  return verb.Run();
+}
+
+}  // namespace
+
+Exit RunCommandLine(const Verbs& verbs, std::vector<std::string> arguments) {
+  if (arguments.empty()) {
+    std::fputs(Overview(verbs).c_str(), stderr);
+    return Exit(kUsageExitCode);
+  }
+  if (arguments.size() == 2 && arguments[0] == "help") arguments = {arguments[1], "--help"};
+  const std::string name = arguments[0];
+  if (name == "--help" || name == "-h" || name == "help") return Print(Overview(verbs));
+  if (name == "--version") return Print(absl::StrCat(kVersion, "\n"));
+
+  for (const auto& verb : verbs) {
+    if (verb->help().name != name) continue;
+    Exit exit = RunVerb(*verb, {arguments.begin() + 1, arguments.end()});
+    if (exit.code == kUsageExitCode && !exit.error.empty()) {
+      absl::StrAppend(&exit.error, " (see `epochcast ", name, " --help`)");
+    }
+    return exit;
+  }
+  if (name.starts_with('-'))
+    return UsageError(absl::StrCat("the verb goes before ", name, " (see `epochcast --help`)"));
+  return UsageError(absl::StrCat("there is no verb \"", name, "\" (see `epochcast --help`)"));
+}
+
+}  // namespace epochcast::cli
