@@ -1,0 +1,204 @@
+#include "service/driver/translate.h"
+
+#include <algorithm>
+#include <chrono>
+#include <span>
+
+#include "core/broadcast/cursor.h"
+#include "core/broadcast/payloads.h"
+#include "core/check.h"
+
+namespace epochcast::service {
+namespace {
+
+// The fields that BroadcastRequest and Publication share.
+template <class Message, class Payloads>
+core::Publication ToPublication(const Message& message, const Payloads& payloads, uint64_t first_number) {
+  core::Publication publication{.topic = message.topic(),
+                                .key = message.key(),
+                                .after = {message.after().begin(), message.after().end()},
+                                .publisher = message.publisher(),
+                                .first_number = first_number};
+
+  size_t bytes = 0;
+  for (const std::string& payload : payloads) bytes += sizeof(core::PayloadLength) + payload.size();
+  publication.body.reserve(bytes);
+  for (const std::string& payload : payloads) core::AppendPayload(payload, publication.body);
+
+  std::vector<core::Position> positions;
+  positions.reserve(message.after_positions_size());
+  for (const v1::Position& position : message.after_positions()) {
+    positions.push_back({core::OriginId(position.origin()), core::Seq(position.seq())});
+  }
+  publication.after_positions = core::Frontier(std::move(positions));
+  return publication;
+}
+
+// Clamps far outside every limit, so that the core refuses an absurd value rather than an overflowed one.
+core::Duration ToDuration(const google::protobuf::Duration& duration) {
+  constexpr int64_t kFarSeconds = 1'000'000'000;
+  return std::chrono::seconds(std::clamp<int64_t>(duration.seconds(), -kFarSeconds, kFarSeconds)) +
+         std::chrono::duration_cast<core::Duration>(std::chrono::nanoseconds(duration.nanos()));
+}
+
+void FillDuration(core::Duration duration, google::protobuf::Duration& out) {
+  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(duration);
+  out.set_seconds(seconds.count());
+  out.set_nanos(static_cast<int32_t>(std::chrono::nanoseconds(duration - seconds).count()));
+}
+
+void FillTerms(const core::Terms& terms, v1::CampaignResponse& response) {
+  FillDuration(terms.ttl, *response.mutable_ttl());
+  FillDuration(terms.renew_every, *response.mutable_renew_every());
+}
+
+template <class Response>
+void FillEpoch(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named, Response& response) {
+  response.Clear();
+  if (!epoch) {
+    response.mutable_no_leader();
+    return;
+  }
+  v1::StartEpoch& start = *response.mutable_start_epoch();
+  start.set_ts(epoch->ts.value());
+  start.set_leader(config.NameOf(epoch->leader));
+  start.set_holder(named ? epoch->holder : start.leader());
+}
+
+}  // namespace
+
+core::Publish ToCore(const v1::BroadcastRequest& request) {
+  core::Publish publish{.first = true, .last = true};
+  publish.publications.push_back(ToPublication(request, std::span(&request.payload(), 1), request.number()));
+  return publish;
+}
+
+core::Publish ToCore(const v1::BroadcastStreamRequest& request, bool first) {
+  core::Publish publish{.first = first};
+  publish.publications.reserve(request.publications_size());
+  for (const v1::Publication& publication : request.publications()) {
+    publish.publications.push_back(ToPublication(publication, publication.payloads(), publication.first_number()));
+  }
+  return publish;
+}
+
+core::Subscribe ToCore(const v1::SubscribeRequest& request) {
+  return {.from = request.from(),
+          .topics = {request.topics().begin(), request.topics().end()},
+          .no_follow = request.no_follow(),
+          .compact_cursors = request.compact_cursors()};
+}
+
+core::Trim ToCore(const v1::TrimRequest& request) { return {.before = request.before()}; }
+
+void Fill(const core::Acknowledged& acknowledged, v1::BroadcastResponse& response) {
+  core::Check(acknowledged.runs.size() == 1, "one message draws one acknowledgement");
+  const core::Acknowledgement& run = acknowledged.runs.front();
+  response.set_origin(run.first.origin.value());
+  response.set_seq(run.first.seq.value());
+  response.set_duplicate(run.duplicate);
+  response.set_receipt(core::CompleteStem(core::ReceiptStem(acknowledged.cluster, run.first.origin), run.first.seq));
+}
+
+void Fill(const core::Acknowledged& acknowledged, v1::BroadcastStreamResponse& response) {
+  response.Clear();
+  response.mutable_acknowledgements()->Reserve(static_cast<int>(acknowledged.runs.size()));
+  const v1::Acknowledgement* previous = nullptr;
+  for (const core::Acknowledgement& run : acknowledged.runs) {
+    v1::Acknowledgement& out = *response.add_acknowledgements();
+    out.set_origin(run.first.origin.value());
+    out.set_first_seq(run.first.seq.value());
+    out.set_count(run.count);
+    out.set_duplicate(run.duplicate);
+    if (previous != nullptr && previous->origin() == out.origin()) {
+      out.set_receipt_stem(previous->receipt_stem());
+    } else {
+      out.set_receipt_stem(core::ReceiptStem(acknowledged.cluster, run.first.origin));
+    }
+    previous = &out;
+  }
+}
+
+void Fill(const core::Page& page, bool compact_cursors, v1::SubscribeResponse& response) {
+  response.Clear();
+  response.set_cursor(page.cursor);
+  response.set_caught_up(page.caught_up);
+  uint32_t messages = 0;
+  for (const core::Slice& slice : page.slices) messages += slice.count;
+  response.mutable_delivers()->Reserve(static_cast<int>(messages));
+
+  std::string_view stem;
+  for (const core::Slice& slice : page.slices) {
+    if (!slice.cursor_stem.empty()) stem = slice.cursor_stem;
+    std::string_view body = slice.body;
+    for (uint32_t i = 0; i < slice.count; ++i) {
+      const core::Seq seq = slice.first.seq + i;
+      v1::Deliver& deliver = *response.add_delivers();
+      deliver.set_origin(slice.first.origin.value());
+      deliver.set_seq(seq.value());
+      if (!slice.topic.empty()) deliver.mutable_topic()->assign(slice.topic);
+      deliver.mutable_payload()->assign(core::TakePayload(body));
+      if (!compact_cursors) {
+        // The ending alone is short enough to need no allocation.
+        deliver.mutable_cursor()->assign(stem).append(core::CompleteStem({}, seq));
+      } else if (i == 0 && !slice.cursor_stem.empty()) {
+        deliver.set_cursor_stem(slice.cursor_stem);
+      }
+    }
+  }
+}
+
+void Fill(const core::Page& page, v1::TrimResponse& response) { response.set_oldest_cursor(page.cursor); }
+
+core::Watch ToCore(const v1::GetEpochRequest& request) {
+  return {.election = request.election(), .eventual = request.eventual()};
+}
+
+core::Watch ToCore(const v1::WatchEpochsRequest& request) {
+  return {.election = request.election(), .eventual = request.eventual()};
+}
+
+absl::StatusOr<core::EpochRequest> ToCore(const v1::CampaignRequest& request, bool first) {
+  if (first != request.has_join()) {
+    return absl::InvalidArgumentError("a campaign sends `join` as its first request, and only then");
+  }
+  if (request.has_keep_alive()) return core::KeepAlive{.sent_at = request.sent_at()};
+  if (request.has_resign()) return core::Resign{};
+  if (!request.has_join()) return absl::InvalidArgumentError("the request has none of `join`, `keep_alive`, `resign`");
+
+  core::Join join{.election = request.join().election(), .value = request.join().value(), .sent_at = request.sent_at()};
+  if (request.join().has_ttl()) join.ttl = ToDuration(request.join().ttl());
+  return join;
+}
+
+void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named,
+          v1::GetEpochResponse& response) {
+  FillEpoch(epoch, config, named, response);
+}
+
+void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named,
+          v1::WatchEpochsResponse& response) {
+  FillEpoch(epoch, config, named, response);
+}
+
+void Fill(const core::EpochIndication& indication, v1::CampaignResponse& response) {
+  response.Clear();
+  if (const auto* grant = std::get_if<core::Grant>(&indication)) {
+    response.mutable_grant()->set_ts(grant->ts.value());
+    response.mutable_grant()->set_sent_at(grant->sent_at);
+    FillDuration(grant->valid_for, *response.mutable_grant()->mutable_valid_for());
+    FillTerms(grant->terms, response);
+  } else if (const auto* waiting = std::get_if<core::Waiting>(&indication)) {
+    response.mutable_waiting();
+    FillTerms(waiting->terms, response);
+  } else if (const auto* lost = std::get_if<core::Lost>(&indication)) {
+    response.mutable_lost()->set_ts(lost->ts.value());
+  } else if (std::holds_alternative<core::Prompt>(indication)) {
+    response.mutable_prompt();
+  } else {
+    core::Check(std::holds_alternative<core::Stopping>(indication), "a campaign gets only its own indications");
+    response.mutable_stopping();
+  }
+}
+
+}  // namespace epochcast::service
