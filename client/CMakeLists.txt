@@ -8,6 +8,12 @@ add_library(epochcast_tls_files STATIC tls_files.cc)
 target_include_directories(epochcast_tls_files PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(epochcast_tls_files PUBLIC epochcast_client_headers PRIVATE absl::cleanup absl::strings OpenSSL::Crypto)
 
+# The library's decisions, with no gRPC, thread, clock or random source. The simulator runs them too.
+add_library(epochcast_client_logic STATIC logic/candidacy.cc logic/failover.cc logic/outbox.cc logic/request_limits.cc
+                                          logic/resume_point.cc logic/utf8.cc)
+target_include_directories(epochcast_client_logic PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_libraries(epochcast_client_logic PUBLIC epochcast_api epochcast_client_headers absl::strings)
+
 add_library(epochcast_client INTERFACE)
 add_library(epochcast::client ALIAS epochcast_client)
 target_link_libraries(epochcast_client INTERFACE epochcast_client_headers)
