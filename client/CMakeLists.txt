@@ -14,6 +14,7 @@ add_library(epochcast_client_logic STATIC logic/candidacy.cc logic/failover.cc l
 target_include_directories(epochcast_client_logic PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_link_libraries(epochcast_client_logic PUBLIC epochcast_api epochcast_client_headers absl::strings)
 
-add_library(epochcast_client INTERFACE)
+add_library(epochcast_client STATIC campaigns.cc client.cc endpoint.cc event_loop.cc publisher.cc streams.cc transport.cc)
 add_library(epochcast::client ALIAS epochcast_client)
-target_link_libraries(epochcast_client INTERFACE epochcast_client_headers)
+target_link_libraries(epochcast_client PUBLIC epochcast_client_headers
+                      PRIVATE epochcast_client_logic epochcast_tls_files gRPC::grpc++ Threads::Threads)

@@ -56,14 +56,14 @@ class Client {
   absl::Status Flush();
 
   // From "now", it returns once a node has fixed the starting point, so no later broadcast is missed.
-  Subscription Subscribe(SubscribeOptions options = {});
+  Subscription Subscribe(const SubscribeOptions& options = {});
 
   // The epoch as one working node knows it now, which may be that there is no leader.
   absl::StatusOr<Epoch> GetEpoch(const EpochOptions& options = {});
   EpochWatch WatchEpochs(const EpochOptions& options = {});
 
   // Stands in the election, whose name is from 1 to 255 bytes of UTF-8. A campaign has no thread of its own.
-  [[nodiscard]] epochcast::Campaign Campaign(std::string election, CampaignOptions options = {});
+  [[nodiscard]] epochcast::Campaign Campaign(const std::string& election, CampaignOptions options = {});
 
   // The view of the first node that answers, ready or not.
   absl::StatusOr<NodeStatus> Status();

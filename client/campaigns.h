@@ -1,0 +1,44 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <thread>
+
+#include "client/transport.h"
+#include "epochcast/campaign.h"
+
+namespace epochcast::client {
+
+// A client's campaigns. They all run on its I/O thread. Loss callbacks may block, so they share a second thread,
+// where they delay no renewal.
+class Campaigns {
+ public:
+  explicit Campaigns(Transport& transport) : transport_(transport) {}
+
+  Campaign Start(const std::string& election, CampaignOptions options);
+  // Resigns them all at once, and waits for them and for the loss callbacks.
+  void Close();
+
+ private:
+  friend class Campaign::Impl;
+
+  void Forget(const std::shared_ptr<Campaign::Impl>& campaign);
+  void RunLossCallback(std::function<void()> callback);
+  bool OnCallbackThread();
+  void RunCallbacks();
+
+  Transport& transport_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool closed_ = false;
+  std::set<std::shared_ptr<Campaign::Impl>> running_;
+  std::deque<std::function<void()>> callbacks_;
+  std::thread callback_thread_;
+};
+
+}  // namespace epochcast::client

@@ -1,0 +1,43 @@
+#include "client/endpoint.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+
+namespace epochcast::client {
+namespace {
+
+bool IsHost(const std::string& host) {
+  const bool bracketed = host.size() > 2 && host.front() == '[' && host.back() == ']';
+  const absl::string_view punctuation = bracketed ? ".-_:%[]" : ".-_";
+  return !host.empty() &&
+         std::ranges::all_of(host, [&](char c) { return absl::ascii_isalnum(c) || absl::StrContains(punctuation, c); });
+}
+
+bool IsPort(const std::string& text) {
+  uint32_t port = 0;
+  return std::ranges::all_of(text, absl::ascii_isdigit) && absl::SimpleAtoi(text, &port) && port > 0 && port <= 65535;
+}
+
+}  // namespace
+
+absl::Status CheckEndpoint(const std::string& endpoint) {
+  const size_t colon = endpoint.rfind(':');
+  if (colon != std::string::npos && IsHost(endpoint.substr(0, colon)) && IsPort(endpoint.substr(colon + 1))) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat("the endpoint \"", absl::CHexEscape(endpoint),
+                                                 "\" is not HOST:PORT, such as n1:7401 or [::1]:7401"));
+}
+
+bool IsLoopback(const std::string& endpoint) {
+  return endpoint.starts_with("127.") || endpoint.starts_with("[::1]:") ||
+         absl::StartsWithIgnoreCase(endpoint, "localhost:");
+}
+
+}  // namespace epochcast::client
