@@ -1,9 +1,11 @@
 # The parts that need no cluster.
-add_library(epochcast_cli_parts STATIC flags.cc)
+add_library(epochcast_cli_parts STATIC cursor_file.cc flags.cc line_splitter.cc output.cc small_file.cc text.cc)
 target_include_directories(epochcast_cli_parts PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(epochcast_cli_parts PUBLIC absl::status absl::statusor absl::str_format absl::strings absl::time)
+target_link_libraries(epochcast_cli_parts PUBLIC epochcast_client_logic absl::cleanup absl::str_format)
 
 add_executable(epochcast command_line.cc main.cc)
+target_sources(epochcast PRIVATE broadcast.cc campaign.cc client_verb.cc epochs.cc status.cc stop_signals.cc
+                                 subscribe.cc trim.cc watchdog.cc)
 target_compile_definitions(epochcast PRIVATE EPOCHCAST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(epochcast PRIVATE epochcast_cli_parts epochcast::client CLI11::CLI11)
 # It runs once, so optimising CLI11 would only lengthen the build.

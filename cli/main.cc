@@ -1,7 +1,11 @@
-#include <csignal>
-#include <cstdio>
+#include <fcntl.h>
+#include <unistd.h>
 
+#include <csignal>
+
+#include "cli/client_verbs.h"
 #include "cli/command_line.h"
+#include "cli/output.h"
 
 namespace epochcast::cli {
 namespace {
@@ -9,7 +13,20 @@ namespace {
 // In the order of the help.
 Verbs AllVerbs() {
   Verbs verbs;
+  verbs.push_back(BroadcastVerb());
+  verbs.push_back(SubscribeVerb());
+  verbs.push_back(EpochsVerb());
+  verbs.push_back(CampaignVerb());
+  verbs.push_back(StatusVerb());
+  verbs.push_back(TrimVerb());
   return verbs;
+}
+
+// A standard descriptor that was closed would go to the next socket or file, and our output with it.
+void ReserveStandardDescriptors() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
 }
 
 }  // namespace
@@ -17,8 +34,9 @@ Verbs AllVerbs() {
 
 int main(int argc, char** argv) {
   namespace cli = epochcast::cli;
+  cli::ReserveStandardDescriptors();
   std::signal(SIGPIPE, SIG_IGN);
   const cli::Exit exit = cli::RunCommandLine(cli::AllVerbs(), {argv + 1, argv + argc});
-  if (!exit.error.empty()) std::fprintf(stderr, "epochcast: %s\n", exit.error.c_str());
+  if (!exit.error.empty()) cli::PrintNotice(exit.error);
   return exit.code;
 }

@@ -5,8 +5,14 @@
 
 namespace epochcast::client {
 
-// The length in bytes of the well-formed character that `text` starts with, or 0 if there is none.
-size_t Utf8CharacterLength(std::string_view text);
+struct Utf8Character {
+  char32_t code_point = 0;
+  // In bytes.
+  size_t length = 0;
+};
+
+// The well-formed character that `text` starts with. Its length is 0 if there is none.
+Utf8Character FirstCharacter(std::string_view text);
 
 bool IsUtf8(std::string_view text);
 

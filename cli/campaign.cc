@@ -1,0 +1,146 @@
+#include <sysexits.h>
+
+#include <condition_variable>
+#include <mutex>
+
+#include "absl/strings/str_cat.h"
+#include "cli/client_verb.h"
+#include "cli/client_verbs.h"
+#include "cli/output.h"
+#include "cli/stop_signals.h"
+#include "cli/watchdog.h"
+
+namespace epochcast::cli {
+namespace {
+
+// Longer than the watchdog takes to stop a command.
+constexpr absl::Duration kExitGrace = absl::Seconds(10);
+
+class CampaignFor final : public ClientVerb {
+  Help help() const override {
+    return {"campaign", "Stand in an election, and hold it or run a command under its lease", R"(
+It waits to be elected, and holds until SIGINT or SIGTERM, which resign. After a loss it campaigns again.
+
+With `-- COMMAND...` it runs the command once elected, with the fencing token in EPOCHCAST_TOKEN. When the
+command exits, it resigns and passes the status on. A watchdog process sends the command's process group SIGTERM
+when a third of the ttl is left and SIGKILL when a tenth is, and `campaign` then exits 75. A paused machine can
+still outlive its lease: only a resource that checks the token is safe from that.
+
+Examples:
+  epochcast campaign scheduler --value "$(hostname):8080"
+  epochcast campaign nightly-report --ttl 10s -- ./make-report.sh
+)"};
+  }
+
+  void DeclareOwn(Flags& flags) override {
+    flags.Add("ELECTION", "", election_, "Its name; an election is created by use").Required();
+    flags.Add("--value", "TEXT", candidate_.value, "What watchers see as the holder, such as an address");
+    flags.Add("--ttl", "DURATION", candidate_.ttl, "How long a lease lasts: from the node's lease (default) to 60s");
+    flags.AddCommand(command_);
+  }
+
+  std::optional<Exit> Prepare() override {
+    candidate_.timeout = follow_timeout();
+    WarnOfNodeFailures();
+    BlockStopSignals();
+    if (command_.empty()) return std::nullopt;
+    absl::StatusOr<std::unique_ptr<Watchdog>> watchdog = Watchdog::Fork(command_);
+    if (!watchdog.ok()) return watchdog.status();
+    watchdog_ = *std::move(watchdog);
+    return std::nullopt;
+  }
+
+  Exit RunWith(Client& client) override { return watchdog_ ? RunCommand(client) : Hold(client); }
+
+  Exit Hold(Client& client) {
+    candidate_.on_lost = [this](const Lease& /*lease*/) {
+      const std::lock_guard lock(mutex_);
+      if (std::exchange(holding_, false)) SayLost();
+      changed_.notify_all();
+    };
+    Campaign campaign = client.Campaign(election_, candidate_);
+    const StopSignals signals(kExitGrace, [&] {
+      campaign.Resign();
+      const std::lock_guard lock(mutex_);
+      holding_ = false;
+      changed_.notify_all();
+    });
+    while (true) {
+      const absl::StatusOr<Lease> lease = campaign.WaitUntilElected();
+      if (!lease.ok()) return signals.received() ? absl::OkStatus() : lease.status();
+      std::unique_lock lock(mutex_);
+      if (Begin(*lease)) changed_.wait(lock, [this] { return !holding_; });
+    }
+  }
+
+  Exit RunCommand(Client& client) {
+    candidate_.on_granted = [this](const Lease& lease) { watchdog_->Renew(lease); };
+    candidate_.on_lost = [this](const Lease& /*lease*/) {
+      std::unique_lock lock(mutex_);
+      if (!holding_) return;
+      watchdog_->Lose();
+      changed_.wait(lock, [this] { return !holding_; });
+    };
+    Campaign campaign = client.Campaign(election_, candidate_);
+    const StopSignals signals(kExitGrace, [&] {
+      std::unique_lock lock(mutex_);
+      if (holding_) return watchdog_->Stop();
+      interrupted_ = true;
+      lock.unlock();
+      campaign.Resign();
+    });
+    while (true) {
+      const absl::StatusOr<Lease> lease = campaign.WaitUntilElected();
+      if (!lease.ok()) return signals.received() ? absl::OkStatus() : lease.status();
+      const std::lock_guard lock(mutex_);
+      if (!Begin(*lease)) continue;
+      watchdog_->Start(*lease);
+      break;
+    }
+
+    const absl::StatusOr<Watchdog::Outcome> outcome = watchdog_->Wait();
+    if (outcome.ok() && outcome->lost) SayLost();
+    const std::lock_guard lock(mutex_);
+    holding_ = false;
+    changed_.notify_all();
+    // Leaving this scope resigns, now that the command is gone.
+    if (!outcome.ok()) return outcome.status();
+    return Exit(outcome->lost ? EX_TEMPFAIL : outcome->exit_code);
+  }
+
+  // Needs the lock. A lease that is still valid here has its loss callback yet to come.
+  bool Begin(const Lease& lease) {
+    holding_ = lease.Valid() && !interrupted_;
+    if (holding_) {
+      Say(absl::StrCat(R"({"event":"elected","ts":)", lease.token(), "}"),
+          absl::StrCat("elected, token ", lease.token()));
+    }
+    return holding_;
+  }
+
+  void SayLost() const { Say(R"({"event":"lost"})", "lost the lease"); }
+
+  // Holding matters more than telling, so a closed output is no error.
+  void Say(const std::string& json, const std::string& words) const {
+    // Standard output is the command's.
+    if (watchdog_ && !json_) return PrintNotice(words);
+    Print((json_ ? json : words) + "\n").IgnoreError();
+  }
+
+  std::string election_;
+  CampaignOptions candidate_;
+  std::vector<std::string> command_;
+  std::unique_ptr<Watchdog> watchdog_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  // From saying "elected" until the work under that lease is over.
+  bool holding_ = false;
+  bool interrupted_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Verb> CampaignVerb() { return std::make_unique<CampaignFor>(); }
+
+}  // namespace epochcast::cli

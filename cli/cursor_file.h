@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace epochcast::cli {
+
+// A cursor as typed, pasted or saved: without a byte-order mark, surrounding white space or quotes.
+std::string CleanCursor(std::string_view text);
+
+// Nothing if the file does not exist. One that is empty or cannot be a cursor is an error that names it.
+absl::StatusOr<std::optional<std::string>> LoadCursor(const std::string& path);
+
+// Whatever fails, even the power, the file holds either its old cursor or this one.
+absl::Status SaveCursor(const std::string& path, const std::string& cursor);
+
+// Finds out, before anything is printed, whether SaveCursor could work.
+absl::Status CheckCursorFileWritable(const std::string& path);
+
+}  // namespace epochcast::cli

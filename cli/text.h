@@ -1,0 +1,22 @@
+// Renders what users send so that it stays text: for a terminal, and in JSON.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace epochcast::cli {
+
+// Writes control characters, those that reorder text, and bytes that are not UTF-8 as \n, \t, \x1b and so on.
+void AppendEscaped(std::string& out, std::string_view text);
+std::string Escaped(std::string_view text);
+
+// Appends a quoted JSON string that stays on one line. If `text` is not UTF-8, appends nothing and returns false.
+bool AppendJsonString(std::string& out, std::string_view text);
+// For text that is known to be UTF-8, as every string in the API is.
+std::string JsonString(std::string_view text);
+
+// "512 B" or "1.5 GiB".
+std::string FormatBytes(uint64_t bytes);
+
+}  // namespace epochcast::cli
