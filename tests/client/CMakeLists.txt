@@ -1,0 +1,5 @@
+epochcast_test(client_logic_test SOURCES candidacy_test.cc failover_test.cc outbox_test.cc LIBRARIES epochcast_client_logic)
+epochcast_test(client_test SOURCES client_test.cc LIBRARIES epochcast::client epochcast_tls_files)
+if(EPOCHCAST_BUILD_NODE)
+  epochcast_test(cli_parts_test SOURCES cli_parts_test.cc LIBRARIES epochcast_cli_parts)
+endif()
