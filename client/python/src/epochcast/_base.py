@@ -1,0 +1,200 @@
+"""All of the client's interface that does not wait, and so is the same with and without asyncio."""
+
+import math
+import threading
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from . import _arguments as check
+from ._candidate import Candidate, reporting_loss
+from ._causality import CausalPast
+from ._connections import Connections
+from ._lease import Lease
+from ._proto import admin_pb2, broadcast_pb2, epoch_pb2
+from ._publisher import Outgoing, Publisher
+from ._query import Query
+from ._session import Session
+from ._subscriber import Subscriber
+from ._tls import TlsFiles
+from ._values import Epoch, MemberState, MemberStatus, NodeStatus, Receipt
+from ._waiting import Wait
+from ._watcher import Watcher, epoch_of
+from .errors import CancelledError, InvalidArgumentError
+
+After = str | Receipt | Iterable[str | Receipt]
+S = TypeVar("S", bound=Session[Any])
+
+_MAX_TTL = 60.0
+
+
+class BaseClient:
+    def __init__(
+        self,
+        endpoints: str | Iterable[str] = "127.0.0.1:7401",
+        *,
+        timeout: float = 10.0,
+        tls: TlsFiles | None = None,
+        window_messages: int = 8192,
+        window_bytes: int = 16 << 20,
+    ) -> None:
+        """Each endpoint is HOST:PORT. Connections are made when first needed.
+
+        `timeout` is how many seconds a call goes on without a working node, before it raises UnavailableError.
+        `submit` waits while `window_messages`, or `window_bytes` of payload, are unacknowledged.
+        """
+        self._timeout = check.positive("timeout", timeout)
+        check.positive("window", min(window_messages, window_bytes))
+        self._connections = Connections(check.endpoints(endpoints), tls)
+        self._past = CausalPast()
+        self._lock = threading.RLock()
+        self._closed = False
+        self._sessions: weakref.WeakSet[Session[Any]] = weakref.WeakSet()
+        self._publisher = self._start(Publisher(self._connections, self._past, timeout, window_messages, window_bytes))
+
+    def _start(self, session: S) -> S:
+        with self._lock:
+            if self._closed:
+                raise CancelledError("the client is closed")
+            self._sessions.add(session)
+            session.start()
+        return session
+
+    def _begin_closing(self) -> list[Wait[bool]]:
+        with self._lock:
+            self._closed = True
+            sessions = list(self._sessions)
+        for session in sessions:
+            session.cancel(CancelledError("the client is closed"))
+        return [session.ended() for session in sessions]
+
+    def _finish_closing(self) -> None:
+        self._connections.close(join=reporting_loss.get() is None)
+
+    def _timeout_or(self, timeout: float | None, default: float) -> float:
+        return default if timeout is None else check.positive("timeout", timeout)
+
+    def _submit(self, payload: check.Payload, topic: str, key: str, after: After) -> Wait[Outgoing]:
+        message = Outgoing(
+            check.payload(payload),
+            check.text("topic", topic, check.MAX_NAME_BYTES) if topic else "",
+            check.text("key", key, check.MAX_NAME_BYTES) if key else "",
+            _texts_of(after) if after else [],
+        )
+        if "*" in message.topic:
+            raise InvalidArgumentError("a message's topic cannot contain *, which subscribers use to match a prefix")
+        return self._publisher.submit(message)
+
+    def _subscribe(self, from_: str, topics: str | Iterable[str], follow: bool, timeout: float | None) -> Subscriber:
+        request = broadcast_pb2.SubscribeRequest(
+            topics=check.texts("topic", topics), no_follow=not follow, compact_cursors=True
+        )
+        setattr(request, "from", check.text("cursor", from_))
+        timeout = self._timeout_or(timeout, math.inf if follow else self._timeout)
+        return self._start(Subscriber(self._connections, self._past, request, timeout))
+
+    def _get_epoch(self, election: str, eventual: bool, timeout: float | None) -> Query[Any, Epoch]:
+        request = epoch_pb2.GetEpochRequest(election=check.election(election), eventual=eventual)
+        timeout = self._timeout_or(timeout, self._timeout)
+        method, response = "EpochService/GetEpoch", epoch_pb2.GetEpochResponse
+        return self._start(
+            Query(self._connections, method, request, response, timeout, lambda _, got: epoch_of(got.start_epoch))
+        )
+
+    def _watch_epochs(self, election: str, eventual: bool, timeout: float | None) -> Watcher:
+        request = epoch_pb2.WatchEpochsRequest(election=check.election(election), eventual=eventual)
+        return self._start(Watcher(self._connections, request, self._timeout_or(timeout, math.inf)))
+
+    def _campaign(
+        self,
+        election: str,
+        value: str,
+        ttl: float | None,
+        timeout: float | None,
+        on_lost: Callable[[Lease], object] | None,
+    ) -> Candidate:
+        if not check.election(election):
+            raise InvalidArgumentError("the election's name is empty; it takes 1 to 255 bytes")
+        request = epoch_pb2.CampaignRequest()
+        request.join.election, request.join.value = election, check.text("value", value, check.MAX_VALUE_BYTES)
+        if ttl is not None:
+            if not 0 < ttl <= _MAX_TTL:
+                raise InvalidArgumentError(f"the ttl is {ttl}s; it must be from the node's lease to 60s")
+            request.join.ttl.seconds, request.join.ttl.nanos = divmod(round(ttl * 1e9), 10**9)
+        return self._start(Candidate(self._connections, request, self._timeout_or(timeout, math.inf), on_lost))
+
+    def _status(self) -> Query[Any, NodeStatus]:
+        method, request, response = "AdminService/Status", admin_pb2.StatusRequest(), admin_pb2.StatusResponse
+        return self._start(Query(self._connections, method, request, response, self._timeout, _status_of))
+
+    def _trim(self, before: str) -> dict[str, Query[Any, str]]:
+        request = admin_pb2.TrimRequest(before=check.text("cursor", before))
+        call = (self._connections, "AdminService/Trim", request, admin_pb2.TrimResponse, self._timeout)
+        return {
+            endpoint: self._start(Query(*call, lambda _, got: got.oldest_cursor, only_on=endpoint))
+            for endpoint in self._connections.endpoints
+        }
+
+
+class BasePending:
+    __slots__ = ("_message", "_publisher")
+
+    def __init__(self, publisher: Publisher, message: Outgoing) -> None:
+        self._publisher = publisher
+        self._message = message
+
+    def done(self) -> bool:
+        """It is acknowledged, or has failed."""
+        return self._message.outcome is not None
+
+
+class BaseStream:
+    def __init__(self, session: Session[Any]) -> None:
+        self._session = session
+        # A loop that is left by `break` would otherwise hold its stream until the client closes.
+        weakref.finalize(self, session.abandon).atexit = False
+
+    def cancel(self) -> None:
+        """Ends the iteration, also on another thread."""
+        self._session.cancel()
+
+
+class BaseSubscription(BaseStream):
+    _session: Subscriber
+
+    @property
+    def cursor(self) -> str:
+        """Resumes after all that has been handed out or filtered away. Empty until a node has fixed the start."""
+        return self._session.cursor
+
+    @property
+    def caught_up(self) -> bool:
+        """Everything acknowledged before the subscription began has been handed out."""
+        return self._session.caught_up
+
+
+class BaseCampaign:
+    def __init__(self, candidate: Candidate) -> None:
+        self._candidate = candidate
+
+    @property
+    def lease(self) -> Lease | None:
+        """The lease, if one is valid now."""
+        return self._candidate.lease()
+
+
+def _texts_of(after: After) -> list[str]:
+    items = [after] if isinstance(after, str | Receipt) else after
+    return [item.text if isinstance(item, Receipt) else check.text("cursor", item) for item in items]
+
+
+def _status_of(endpoint: str, node: "admin_pb2.StatusResponse") -> NodeStatus:
+    members = tuple(
+        MemberStatus(
+            m.name, MemberState(m.state), tuple(m.reaches), m.leader, m.lag_bytes, m.kept_bytes, m.disk_free_bytes
+        )
+        for m in node.members
+    )
+    return NodeStatus(
+        endpoint, node.name, node.version, node.cluster_id, node.ready, node.reason, node.epoch_ts, members
+    )

@@ -1,0 +1,184 @@
+"""The blocking interface."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from ._arguments import Payload
+from ._base import After, BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
+from ._lease import Lease
+from ._query import Query
+from ._subscriber import Subscriber
+from ._values import Epoch, Message, NodeStatus, Receipt
+from ._watcher import Watcher
+from .errors import Error
+
+T = TypeVar("T")
+StreamT = TypeVar("StreamT", bound=BaseStream)
+
+
+class Pending(BasePending):
+    """A broadcast on its way."""
+
+    __slots__ = ()
+
+    def result(self, timeout: float | None = None) -> Receipt:
+        """Waits for the acknowledgement, or raises why there will be none."""
+        return self._publisher.receipt(self._message).block(timeout)
+
+
+class _Stream(BaseStream, Generic[T]):
+    _session: Any
+
+    def next(self, timeout: float | None = None) -> T | None:
+        """The next item, or None at the end. It raises DeadlineExceededError if none comes in time."""
+        item: T | None = self._session.next.block(timeout) or None
+        return item
+
+    def __iter__(self: StreamT) -> StreamT:
+        return self
+
+    def __next__(self) -> T:
+        if (item := self.next()) is None:
+            raise StopIteration
+        return item
+
+    def __enter__(self: StreamT) -> StreamT:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.cancel()
+
+
+class Subscription(BaseSubscription, _Stream[Message]):
+    """Hands out each message once, and moves to another node by itself. A gap raises OutOfRangeError."""
+
+    _session: Subscriber
+
+
+class EpochWatch(_Stream[Epoch]):
+    """Hands out the current state and then every change. Timestamps never go down."""
+
+    _session: Watcher
+
+
+class Campaign(BaseCampaign):
+    """A candidacy. It stands again after each loss, until it is resigned, its `with` ends, or the client closes."""
+
+    def wait_until_elected(self, timeout: float | None = None) -> Lease:
+        """Returns a valid lease. DeadlineExceededError leaves the campaign running, and other errors have ended it."""
+        return self._candidate.elected.block(timeout)
+
+    def resign(self) -> None:
+        """Invalidates the lease and leaves the election. Stop the work first: a successor may start at once."""
+        self._candidate.cancel()
+        self._candidate.ended().block()
+
+    def __enter__(self) -> "Campaign":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.resign()
+
+
+class Client(BaseClient):
+    """A connection to a cluster. It tries the endpoints in order, and moves on when a node fails or falls silent.
+
+    Any thread may use it, but not a forked child. Times are in seconds.
+    """
+
+    def broadcast(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Receipt:
+        """Returns once a majority has synced the message. Text is sent as UTF-8.
+
+        However often the library retries, subscribers get it once, after all that this client has broadcast or read,
+        and after the cursors or receipts in `after`. The same `key`, topic and payload are one message, whoever sends
+        them. After UnavailableError or CancelledError it may still be delivered.
+        """
+        return self.submit(payload, topic=topic, key=key, after=after).result()
+
+    def submit(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Pending:
+        """`broadcast`, pipelined. It waits only while the window is full."""
+        return Pending(self._publisher, self._submit(payload, topic, key, after).block())
+
+    def flush(self) -> None:
+        """Waits for all earlier broadcasts, and raises the first failure that has not been raised yet."""
+        self._publisher.flushed().block()
+
+    def subscribe(
+        self,
+        from_: str = "start",
+        *,
+        topics: str | Iterable[str] = (),
+        follow: bool = True,
+        timeout: float | None = None,
+    ) -> Subscription:
+        """Reads from "start", which is the oldest kept message, from "now", or from a cursor.
+
+        From "now" it returns once the starting point is fixed, so no later broadcast is missed. A topic that ends in
+        `*` is a prefix. Without `follow` it ends past everything acknowledged before the call. With it, it goes on for
+        ever without a working node, unless there is a `timeout`.
+        """
+        subscription = Subscription(self._subscribe(from_, topics, follow, timeout))
+        subscription._session.started().block()
+        return subscription
+
+    def get_epoch(self, election: str = "", *, eventual: bool = False, timeout: float | None = None) -> Epoch:
+        """The epoch as one working node knows it now, which may be that there is no leader.
+
+        The default is the cluster's own election. Its `eventual` sequence has no lease: each side of a partition has a
+        leader of its own.
+        """
+        return _answer(self._get_epoch(election, eventual, timeout))
+
+    def watch_epochs(self, election: str = "", *, eventual: bool = False, timeout: float | None = None) -> EpochWatch:
+        """Follows what `get_epoch` returns. It goes on for ever without a working node, unless there is a `timeout`."""
+        return EpochWatch(self._watch_epochs(election, eventual, timeout))
+
+    def campaign(
+        self,
+        election: str,
+        *,
+        value: str = "",
+        ttl: float | None = None,
+        timeout: float | None = None,
+        on_lost: Callable[[Lease], object] | None = None,
+    ) -> Campaign:
+        """Stands in the election. Watchers see `value` as the holder. The `ttl` defaults to the node's lease.
+
+        `on_lost` runs on a thread of its own, once for each lease that ends other than by resigning, when that is
+        already invalid. It should return once the work has stopped: only then does the campaign hand over early, or
+        stand again.
+        """
+        return Campaign(self._campaign(election, value, ttl, timeout, on_lost))
+
+    def status(self) -> NodeStatus:
+        """The view of the first node that answers, ready or not."""
+        return _answer(self._status())
+
+    def trim(self, before: str) -> dict[str, str | Error]:
+        """Drops every message that the cursor covers. Returns each endpoint's oldest cursor, or its error."""
+        queries = self._trim(before)
+        for query in queries.values():
+            query.ended().block()
+        return {endpoint: query.outcome() for endpoint, query in queries.items()}
+
+    def close(self) -> None:
+        """Resigns every campaign, and ends every other call with CancelledError. It does not flush."""
+        for ended in self._begin_closing():
+            ended.block()
+        self._finish_closing()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, exception_type: object, *details: object) -> None:
+        """Flushes unless there is an exception, and closes."""
+        try:
+            if exception_type is None:
+                self.flush()
+        finally:
+            self.close()
+
+
+def _answer(query: Query[Any, T]) -> T:
+    query.ended().block()
+    return query.answer()

@@ -1,0 +1,222 @@
+"""Pipelines a client's broadcasts over one stream, and retries them so that each is delivered once."""
+
+import copy
+import math
+import os
+from collections import deque
+from dataclasses import dataclass
+
+from . import errors
+from ._causality import CausalPast
+from ._clock import now
+from ._connections import Connections
+from ._failover import NODE_FAILURES
+from ._proto import broadcast_pb2
+from ._session import Session
+from ._values import Receipt
+from ._waiting import Wait
+
+# Nodes forget a publisher after a day. This stays well clear of that.
+_IDLE_LIMIT = 3600.0
+_BATCH_BYTES = 256 << 10
+_FRAMING_BYTES = 64
+
+
+@dataclass(slots=True, eq=False)
+class Outgoing:
+    payload: bytes
+    topic: str
+    key: str
+    after: list[str]
+    publisher: bytes = b""
+    number: int = 0
+    # It went to a node that then failed, and may have stored it.
+    in_doubt: bool = False
+    outcome: Receipt | errors.Error | None = None
+
+    def continues(self, previous: "Outgoing") -> bool:
+        """Whether it can join the publication of the message before it."""
+        return self.topic == previous.topic and self.publisher is previous.publisher and not (self.key or self.after)
+
+
+class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
+    def __init__(
+        self, connections: Connections, past: CausalPast, timeout: float, window_messages: int, window_bytes: int
+    ) -> None:
+        method = "BroadcastService/BroadcastStream"
+        super().__init__(connections, method, broadcast_pb2.BroadcastStreamResponse, timeout)
+        self._past = past
+        self._window_messages = window_messages
+        self._window_bytes = window_bytes
+        self._sent: deque[Outgoing] = deque()
+        self._unsent: deque[Outgoing] = deque()
+        self._unsettled_bytes = 0
+        self._submitted = 0
+        self._settled = 0
+        self._unreported: dict[Outgoing, None] = {}
+        # After a refusal one message goes at a time, or else failing a full window would take quadratic time.
+        self._probing = False
+        self._lost_data = False
+        self._named: dict[int, int] = {}  # What the current call has been told to follow.
+        self._take_new_id()
+
+    def submit(self, message: Outgoing) -> Wait[Outgoing]:
+        """Queues the message once the window has room."""
+        return Wait(self._for_caller, lambda: self._admit(message))
+
+    def receipt(self, message: Outgoing) -> Wait[Receipt]:
+        return Wait(self._for_caller, lambda: self._report(message))
+
+    def flushed(self) -> Wait[bool]:
+        """Waits for all that is submitted now, and raises the first failure that has not been raised yet."""
+        submitted = self._submitted
+
+        def poll() -> bool | None:
+            if self._settled < submitted:
+                return None
+            failed, self._unreported = self._unreported, {}
+            if failed:
+                self._report(next(iter(failed)))
+            return True
+
+        return Wait(self._for_caller, poll)
+
+    def _admit(self, message: Outgoing) -> Outgoing | None:
+        self._raise_if_failed()
+        unsettled = self._submitted - self._settled
+        if unsettled >= self._window_messages or self._unsettled_bytes >= self._window_bytes:
+            return None
+        if unsettled == 0:
+            self._leave_idleness()
+        if not self._unsent:
+            self._for_call.notify()
+        self._submitted += 1
+        self._unsettled_bytes += len(message.payload)
+        self._unsent.append(message)
+        return message
+
+    def _leave_idleness(self) -> None:
+        if now() - self._last_acknowledged_at >= _IDLE_LIMIT:
+            self._take_new_id()
+        self._failover.on_progress()
+        if not self._call:
+            self._for_timer.notify()
+
+    def _report(self, message: Outgoing) -> Receipt | None:
+        if isinstance(message.outcome, errors.Error):
+            self._unreported.pop(message, None)
+            raise copy.copy(message.outcome)
+        return message.outcome
+
+    def _take_new_id(self) -> None:
+        self._id = os.urandom(16)
+        self._last_number = 0
+        self._last_acknowledged_at = math.inf
+
+    def _wants_call(self) -> bool:
+        return self._submitted > self._settled
+
+    def _tick(self) -> float:
+        # This notices in time that an open call has fallen silent, without a wake-up for each message.
+        return now() + self._failover.patience if self._call else math.inf
+
+    def _opening_request(self) -> None:
+        self._named = {}
+
+    def _next_request(self) -> "broadcast_pb2.BroadcastStreamRequest | None":
+        if not self._unsent or (self._probing and self._sent):
+            return None
+        limit = 0 if self._probing else _BATCH_BYTES
+        request = broadcast_pb2.BroadcastStreamRequest()
+        size, previous = 0, None
+        while self._unsent and (size == 0 or size + len(self._unsent[0].payload) <= limit):
+            message = self._unsent.popleft()
+            if not message.key and not message.number:
+                self._last_number += 1
+                message.publisher, message.number = self._id, self._last_number
+            if previous is None or not message.continues(previous):
+                publication = self._begin_publication(request, message)
+                size += publication.ByteSize()
+                add_payload = publication.payloads.append
+            add_payload(message.payload)
+            size += len(message.payload) + _FRAMING_BYTES
+            self._sent.append(message)
+            previous = message
+        return request
+
+    def _begin_publication(
+        self, request: "broadcast_pb2.BroadcastStreamRequest", first: Outgoing
+    ) -> "broadcast_pb2.Publication":
+        publication = request.publications.add(
+            topic=first.topic, key=first.key, after=first.after, publisher=first.publisher, first_number=first.number
+        )
+        for origin, seq in self._past.positions():
+            if seq > self._named.get(origin, 0):
+                self._named[origin] = seq
+                publication.after_positions.add(origin=origin, seq=seq)
+        return publication
+
+    def _on_response(self, response: "broadcast_pb2.BroadcastStreamResponse") -> None:
+        for run in response.acknowledgements:
+            origin, duplicate, stem, end = run.origin, run.duplicate, run.receipt_stem, run.first_seq + run.count
+            if self._sent[0].publisher is self._id:
+                self._last_acknowledged_at = now()
+            for seq in range(run.first_seq, end):
+                self._settle(self._sent.popleft(), Receipt(origin, seq, duplicate, stem))
+            self._past.add(origin, end - 1)
+            # This call keeps its own order, so only the next one has to name these.
+            self._named[origin] = max(self._named.get(origin, 0), end - 1)
+        if self._probing:
+            self._probing = self._lost_data = False
+            self._for_call.notify()
+        self._failover.on_progress()
+        self._for_caller.notify()
+
+    def _on_ok(self) -> None:
+        self._call_failed(errors.UnavailableError("it ended the call"))
+
+    def _on_hang_up(self, cause: errors.Error | None) -> None:
+        while self._sent:
+            self._sent[-1].in_doubt |= isinstance(cause, NODE_FAILURES)
+            self._unsent.appendleft(self._sent.pop())
+
+    def _on_end(self) -> None:
+        assert self._error
+        self._give_up(self._error)
+
+    def _give_up(self, error: errors.Error) -> None:
+        if not self._unsent:
+            return
+        if isinstance(error, NODE_FAILURES):
+            while self._unsent:
+                self._fail(self._unsent.popleft(), error)
+            self._take_new_id()  # Nobody knows how far the numbers got.
+        else:
+            self._refuse(self._unsent.popleft(), error)
+        self._for_caller.notify()
+
+    def _refuse(self, refused: Outgoing, refusal: errors.Error) -> None:
+        self._fail(refused, refusal)
+        self._probing = True
+        # A restored cluster will never have what the client remembers. The caller's own `after` is blamed first.
+        lost_data = isinstance(refusal, errors.DataLossError)
+        if lost_data and (not refused.after or self._lost_data):
+            self._past.forget()
+        self._lost_data = lost_data
+        if refused.number or lost_data:
+            self._take_new_id()
+            for message in self._unsent:
+                if not message.in_doubt:  # With a new identity, it could be delivered twice.
+                    message.publisher, message.number = b"", 0
+
+    def _fail(self, message: Outgoing, error: errors.Error) -> None:
+        if message.in_doubt:
+            error = type(error)(f"{error} (what was sent may still be delivered)")
+        self._settle(message, error)
+        if len(self._unreported) < self._window_messages:
+            self._unreported[message] = None
+
+    def _settle(self, message: Outgoing, outcome: Receipt | errors.Error) -> None:
+        self._settled += 1
+        self._unsettled_bytes -= len(message.payload)
+        message.payload, message.outcome = b"", outcome

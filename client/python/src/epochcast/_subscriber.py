@@ -1,0 +1,93 @@
+"""Reads a subscription a little ahead of its caller, and resumes it on another node."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from ._causality import CausalPast
+from ._connections import Connections
+from ._proto import broadcast_pb2
+from ._session import Session
+from ._values import Message
+from ._waiting import Wait
+
+_RESPONSES_AHEAD = 2
+
+
+@dataclass
+class _EndOfResponse:
+    cursor: str
+    caught_up: bool
+
+
+class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
+    def __init__(
+        self, connections: Connections, past: CausalPast, request: "broadcast_pb2.SubscribeRequest", timeout: float
+    ) -> None:
+        super().__init__(connections, "BroadcastService/Subscribe", broadcast_pb2.SubscribeResponse, timeout)
+        self._past = past
+        self._request = request
+        self._ahead: deque[Message | _EndOfResponse] = deque()
+        self._responses_ahead = 0
+        self._received = _EndOfResponse("", caught_up=False)
+        self._passed: Message | _EndOfResponse = self._received
+        self._answered = False
+        self.caught_up = False
+        # Yields the next message, or False at the end.
+        self.next: Wait[Message | bool] = Wait(self._for_caller, self._take)
+
+    @property
+    def cursor(self) -> str:
+        return self._passed.cursor
+
+    def started(self) -> Wait[bool]:
+        """From "now", waits until a node has fixed the starting point."""
+
+        def poll() -> bool | None:
+            if self._received.cursor or getattr(self._request, "from") != "now":
+                return True
+            self._raise_if_failed()
+            return None
+
+        return Wait(self._for_caller, poll)
+
+    def _take(self) -> Message | bool | None:
+        if self._cancelled or not self._ahead:
+            self._raise_if_failed()
+            return False if self._ended else None
+        message = self._passed = self._ahead.popleft()
+        assert isinstance(message, Message)
+        self._past.add(message.origin, message.seq)
+        self._pass_end_of_response()
+        return message
+
+    def _pass_end_of_response(self) -> None:
+        if isinstance(end := self._ahead[0], _EndOfResponse):
+            self._passed, self.caught_up = self._ahead.popleft(), end.caught_up
+            self._responses_ahead -= 1
+            self._for_call.notify()
+
+    def _opening_request(self) -> "broadcast_pb2.SubscribeRequest":
+        self._answered = False
+        if self._received.cursor:
+            setattr(self._request, "from", self._received.cursor)
+        return self._request
+
+    def _on_response(self, response: "broadcast_pb2.SubscribeResponse") -> None:
+        # A node without a majority answers too, so only progress counts.
+        if response.caught_up or response.delivers or (self._answered and response.cursor != self._received.cursor):
+            self._failover.on_serving()
+        self._answered = True
+        self._received = _EndOfResponse(response.cursor, response.caught_up or self._received.caught_up)
+        if self._ahead and not response.delivers:
+            self._ahead[-1] = self._received
+            return
+        stem = ""
+        for deliver in response.delivers:
+            stem = deliver.cursor_stem or stem
+            self._ahead.append(Message(deliver.origin, deliver.seq, deliver.topic, deliver.payload, stem))
+        self._ahead.append(self._received)
+        self._responses_ahead += 1
+        self._pass_end_of_response()
+        self._for_caller.notify()
+        while self._responses_ahead >= _RESPONSES_AHEAD and not self._ended:
+            self._for_call.sleep()

@@ -1,0 +1,158 @@
+"""The asyncio interface. Each call does what its namesake in `epochcast` does.
+
+The network work is on the library's threads, so a busy event loop delays neither retries nor keep-alives.
+"""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from ._arguments import Payload
+from ._base import After, BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
+from ._lease import Lease
+from ._query import Query
+from ._subscriber import Subscriber
+from ._values import Epoch, Message, NodeStatus, Receipt
+from ._watcher import Watcher
+from .errors import Error
+
+__all__ = ["Campaign", "Client", "EpochWatch", "Pending", "Subscription"]
+
+T = TypeVar("T")
+StreamT = TypeVar("StreamT", bound=BaseStream)
+
+
+class Pending(BasePending):
+    __slots__ = ()
+
+    async def result(self, timeout: float | None = None) -> Receipt:
+        return await self._publisher.receipt(self._message).suspend(timeout)
+
+
+class _Stream(BaseStream, Generic[T]):
+    _session: Any
+
+    async def next(self, timeout: float | None = None) -> T | None:
+        """Cancelling it loses nothing."""
+        item: T | None = await self._session.next.suspend(timeout) or None
+        return item
+
+    def __aiter__(self: StreamT) -> StreamT:
+        return self
+
+    async def __anext__(self) -> T:
+        if (item := await self.next()) is None:
+            raise StopAsyncIteration
+        return item
+
+    async def __aenter__(self: StreamT) -> StreamT:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.cancel()
+
+
+class Subscription(BaseSubscription, _Stream[Message]):
+    _session: Subscriber
+
+
+class EpochWatch(_Stream[Epoch]):
+    _session: Watcher
+
+
+class Campaign(BaseCampaign):
+    async def wait_until_elected(self, timeout: float | None = None) -> Lease:
+        return await self._candidate.elected.suspend(timeout)
+
+    async def resign(self) -> None:
+        self._candidate.cancel()
+        await self._candidate.ended().suspend()
+
+    async def __aenter__(self) -> "Campaign":
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.resign()
+
+
+class Client(BaseClient):
+    async def broadcast(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Receipt:
+        """If it is cancelled, the message may still be delivered."""
+        pending = await self.submit(payload, topic=topic, key=key, after=after)
+        return await pending.result()
+
+    async def submit(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Pending:
+        return Pending(self._publisher, await self._submit(payload, topic, key, after).suspend())
+
+    async def flush(self) -> None:
+        await self._publisher.flushed().suspend()
+
+    async def subscribe(
+        self,
+        from_: str = "start",
+        *,
+        topics: str | Iterable[str] = (),
+        follow: bool = True,
+        timeout: float | None = None,
+    ) -> Subscription:
+        subscription = Subscription(self._subscribe(from_, topics, follow, timeout))
+        await subscription._session.started().suspend()
+        return subscription
+
+    async def get_epoch(self, election: str = "", *, eventual: bool = False, timeout: float | None = None) -> Epoch:
+        return await _answer(self._get_epoch(election, eventual, timeout))
+
+    def watch_epochs(self, election: str = "", *, eventual: bool = False, timeout: float | None = None) -> EpochWatch:
+        return EpochWatch(self._watch_epochs(election, eventual, timeout))
+
+    def campaign(
+        self,
+        election: str,
+        *,
+        value: str = "",
+        ttl: float | None = None,
+        timeout: float | None = None,
+        on_lost: Callable[[Lease], object] | None = None,
+    ) -> Campaign:
+        """`on_lost` runs on the caller's event loop, and may be a coroutine function."""
+        return Campaign(self._campaign(election, value, ttl, timeout, on_lost and _on_this_loop(on_lost)))
+
+    async def status(self) -> NodeStatus:
+        return await _answer(self._status())
+
+    async def trim(self, before: str) -> dict[str, str | Error]:
+        queries = self._trim(before)
+        for query in queries.values():
+            await query.ended().suspend()
+        return {endpoint: query.outcome() for endpoint, query in queries.items()}
+
+    async def close(self) -> None:
+        for ended in self._begin_closing():
+            await ended.suspend()
+        self._finish_closing()
+
+    async def __aenter__(self) -> "Client":
+        return self
+
+    async def __aexit__(self, exception_type: object, *details: object) -> None:
+        try:
+            if exception_type is None:
+                await self.flush()
+        finally:
+            await self.close()
+
+
+async def _answer(query: Query[Any, T]) -> T:
+    await query.ended().suspend()
+    return query.answer()
+
+
+def _on_this_loop(callback: Callable[[Lease], object]) -> Callable[[Lease], object]:
+    loop = asyncio.get_running_loop()
+
+    async def call(lease: Lease) -> None:
+        if inspect.isawaitable(result := callback(lease)):
+            await result
+
+    return lambda lease: asyncio.run_coroutine_threadsafe(call(lease), loop).result()
