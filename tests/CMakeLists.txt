@@ -9,6 +9,7 @@ function(epochcast_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT 600)
 endfunction()
 
+add_subdirectory(behaviours)
 add_subdirectory(checkers)
 add_subdirectory(client)
 add_subdirectory(core)
