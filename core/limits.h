@@ -2,7 +2,10 @@
 
 #include <chrono>
 #include <cstddef>
+#include <string>
 
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "core/time.h"
 
 namespace epochcast::core {
@@ -21,5 +24,13 @@ inline constexpr Duration kMaxLease = std::chrono::seconds(60);
 
 // A whole table of elections with the longest names and values is the largest.
 inline constexpr size_t kMaxPeerMessageBytes = 512 * kMiB;
+
+inline absl::Status CheckSize(const char* what, size_t bytes, size_t limit) {
+  if (bytes <= limit) return absl::OkStatus();
+  const std::string named = limit % kMiB == 0   ? absl::StrCat(limit / kMiB, " MiB")
+                            : limit % kKiB == 0 ? absl::StrCat(limit / kKiB, " KiB")
+                                                : absl::StrCat(limit, " bytes");
+  return absl::InvalidArgumentError(absl::StrCat(what, " is ", bytes, " bytes, and the limit is ", named));
+}
 
 }  // namespace epochcast::core

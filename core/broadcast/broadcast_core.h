@@ -1,8 +1,20 @@
 #pragma once
 
+#include <optional>
+
 #include "core/broadcast/calls.h"
+#include "core/broadcast/catch_up.h"
+#include "core/broadcast/eraser.h"
+#include "core/broadcast/errands.h"
+#include "core/broadcast/logs.h"
+#include "core/broadcast/own_log.h"
+#include "core/broadcast/publishers.h"
+#include "core/broadcast/replication.h"
+#include "core/broadcast/retention.h"
 #include "core/broadcast/status.h"
+#include "core/broadcast/subscribers.h"
 #include "core/config.h"
+#include "core/membership/membership.h"
 
 namespace epochcast::core {
 
@@ -17,6 +29,7 @@ class BroadcastCore {
 
   // `store` outlives the core.
   BroadcastCore(Config config, const KeyValueReader& store, Moment moment);
+  BroadcastCore(const BroadcastCore&) = delete;
 
   void OnPeerMessage(Rank from, Incoming&& message, Moment moment);
   void OnLinkUp(Rank peer);
@@ -30,8 +43,57 @@ class BroadcastCore {
 
   BroadcastEffects Poll(Moment moment);
 
-  ClusterId cluster() const;
+  ClusterId cluster() const { return membership_.roster().cluster(); }
+  // What a broadcast would be refused with.
+  absl::Status ready() const;
+  // Takes time in proportion to the origins.
   BroadcastStatus status() const;
+
+ private:
+  void Handle(CallId call, Publish& publish);
+  void Handle(CallId call, Subscribe& subscribe);
+  void Handle(CallId call, NextPage);
+  void Handle(CallId call, Trim& trim);
+  void Handle(CallId call, CatchUp);
+  void Handle(CallId call, Close);
+
+  absl::Status CheckServing() const;
+  absl::Status CheckConnected() const;
+  absl::Status CheckFollowing() const;
+  absl::Status CheckRoom() const;
+
+  void Refresh(Instant now);
+  void Deliver();
+  void ServeClients(Moment moment);
+  void Learn();
+  void NoteReadiness();
+  bool listening() const;
+  uint64_t LagBytes(Rank member) const;
+
+  const Config config_;
+  BroadcastEffects out_;
+  Instant now_;
+  Membership membership_;
+  Logs logs_;
+  Retention retention_;
+  Eraser eraser_;
+  Replication replication_;
+  OwnLog own_log_;
+  CatchUpRounds rounds_;
+  Publishers publishers_;
+  Subscribers subscribers_;
+  Errands errands_;
+
+  internal::Room room_ = internal::ROOM_UNSPECIFIED;
+  uint64_t disk_free_bytes_ = 0;
+  bool stopping_ = false;
+  uint64_t settled_bytes_seen_ = 0;
+  uint64_t delivered_bytes_seen_ = 0;
+  Instant deliveries_due_ = kLongAgo;
+  std::optional<Frontier> learning_target_;
+
+  std::optional<absl::Status> noted_readiness_;
+  Instant next_note_;
 };
 
 }  // namespace epochcast::core

@@ -28,4 +28,10 @@ std::string CompleteStem(std::string_view stem, Seq seq);
 // Reads a cursor or a receipt, and ignores white space around it.
 absl::StatusOr<Cursor> ParseCursor(std::string_view text);
 
+enum class Receipts { kAccepted, kRefused };
+
+// What the text covers in the cluster that `founding` began. A cursor from before a restore works if all of it was
+// kept.
+absl::StatusOr<Frontier> ResolveCursor(std::string_view text, Receipts receipts, const internal::Founding& founding);
+
 }  // namespace epochcast::core

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "absl/status/statusor.h"
 #include "core/config.h"
 #include "core/epoch/calls.h"
+#include "core/epoch/election_table.h"
+#include "core/epoch/eventual_sequence.h"
+#include "core/membership/membership.h"
 
 namespace epochcast::core {
 
@@ -28,6 +32,7 @@ class EpochCore {
 
   // `store` outlives the core.
   EpochCore(Config config, const KeyValueReader& store, Moment moment);
+  EpochCore(const EpochCore&) = delete;
 
   void OnPeerMessage(Rank from, Incoming&& message, Moment moment);
   void OnLinkUp(Rank peer);
@@ -43,8 +48,48 @@ class EpochCore {
   absl::StatusOr<std::optional<Epoch>> Current(const Watch& watch) const;
   // After Stop: every holder has resigned or lost, and the heartbeats that say so have been handed out.
   bool stopped() const;
-  ClusterId cluster() const;
+  ClusterId cluster() const { return membership_.roster().cluster(); }
   EpochStatus status() const;
+
+ private:
+  struct Call {
+    Contest* contest;  // Null for the eventual sequence.
+    bool campaigning;
+  };
+
+  void Handle(CallId call, Watch& watch);
+  void Handle(CallId call, Join& join);
+  void Handle(CallId call, KeepAlive keep_alive);
+  void Handle(CallId call, Resign);
+  void Handle(CallId call, Close);
+  void End(CallId call, absl::Status status);
+  void DismissClients();
+
+  absl::Status CheckServing(bool eventual) const;
+  absl::Status CheckJoin(const Join& join) const;
+  absl::Status CheckRoomFor(const std::string& election) const;
+
+  void Survey(Instant now);
+  void Learn(Moment moment);
+  void NoteOwnEpoch();
+  internal::Heartbeat Compose(Rank to);
+
+  const Config config_;
+  EpochEffects out_;
+  Membership membership_;
+  Surroundings around_;
+  bool surroundings_changed_ = true;
+  ByRank<std::optional<int64_t>> echoes_;
+
+  EventualSequence eventual_;
+  Watchers eventual_watchers_;
+  ElectionTable table_;
+  std::map<CallId, Call> calls_;
+
+  std::optional<Instant> census_since_;
+  EpochTs noted_ts_;
+  uint64_t leader_changes_ = 0;
+  bool stopping_ = false;
 };
 
 }  // namespace epochcast::core

@@ -23,6 +23,9 @@ class Restorer {
   absl::Status Finish(uint64_t backup_id, Write& out);
 
  private:
+  // Returns whether the record is well formed.
+  bool Take(std::string_view key, std::string_view value, Write& out);
+
   internal::Founding founding_;
   Frontier delivered_;
   uint64_t highest_ts_ = 0;

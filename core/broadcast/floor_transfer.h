@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/broadcast/logs.h"
+#include "core/effects.h"
+#include "epochcast/internal/peer.pb.h"
+
+// A node that has fallen below every peer's retention goes on from one peer's bases. First it copies that peer's index
+// below them, since a later copy of a dropped message must still be known as a copy.
+namespace epochcast::core {
+
+internal::FloorPart ServeFloor(const internal::FloorRequest& request, const Logs& logs, const KeyValueReader& store,
+                               size_t max_entries);
+
+class FloorTransfer {
+ public:
+  FloorTransfer(const Config& config, Logs& logs) : config_(config), logs_(logs) {}
+
+  // `source` is the peer to take a floor from, or 0 if none is needed. Returns what to ask it now.
+  std::optional<internal::FloorRequest> Step(Rank source, Instant now);
+  void OnPart(Rank from, const internal::FloorPart& part, NodeEffects& out);
+
+ private:
+  void Restart();
+
+  const Config& config_;
+  Logs& logs_;
+  Rank source_;
+  std::string resume_key_;
+  Frontier bases_;  // Every part must name the same ones.
+  Instant ask_at_ = kLongAgo;
+};
+
+}  // namespace epochcast::core

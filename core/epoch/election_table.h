@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/epoch/calls.h"
+#include "core/epoch/candidates.h"
+#include "core/epoch/election.h"
+#include "core/epoch/watchers.h"
+#include "core/membership/table_sync.h"
+
+namespace epochcast::core {
+
+// An election, with the clients that take part in it here.
+struct Contest {
+  explicit Contest(std::string election_name);
+
+  const std::string name;  // Empty for the cluster's own.
+  Election election;
+  Candidates candidates;
+  Watchers watchers;
+
+  // The rest is the table's.
+  std::optional<Stance> published;  // Nothing while the name is folded.
+  bool live = false;
+  Instant live_at = kLongAgo;
+  bool queued = false;
+};
+
+// Every leased election on a node, and the table of stances that its heartbeats carry. Names come into being by use.
+// One that falls idle is folded into a single timestamp, so neither memory nor disk grows with the names ever used.
+class ElectionTable {
+ public:
+  ElectionTable(const Config& config, const KeyValueReader& store, Instant now);
+
+  // Returns whether the heartbeat's table could be applied.
+  bool Receive(Rank from, const internal::Heartbeat& heartbeat, bool echo_valid);
+  void Send(Rank to, bool heard, internal::Heartbeat& heartbeat) const;
+  // Drops a peer's stances. `around` must still describe its old boot, which promises to it are counted from.
+  void Forget(Rank peer, const Surroundings& around, EpochEffects& out);
+  // For a learner: takes over every timestamp and promise that its lost disk may have had, and starts above `floor`.
+  void CopyFromPeers(const Surroundings& around, EpochTs floor, EpochEffects& out);
+
+  // A contest stays valid while it has a watcher or a candidate.
+  Contest& Open(const std::string& name);
+  const Contest* Find(const std::string& name) const;
+  void Step(Contest& contest, const Surroundings& around, EpochEffects& out);
+  // Steps the contests that have news or a deadline. With `all`, or once per heartbeat, steps every one.
+  void StepDue(bool all, const Surroundings& around, EpochEffects& out);
+  void OnSynced();
+  // Gives up the cluster's own election, and every other as its holder lets go.
+  void Stop(EpochEffects& out);
+
+  // Whether the table has changed since the last call.
+  bool TakeChanged() { return std::exchange(changed_, false); }
+  bool offering() const;
+  size_t live() const { return live_; }
+  const std::map<std::string, Contest>& contests() const { return contests_; }
+
+ private:
+  void Queue(Contest& contest);
+  void ClearStances(Rank peer);
+  void Publish(Contest& contest);
+  void Fold(Contest& contest, Write& out);
+
+  const Config& config_;
+  const Bid own_bid_;
+  std::map<std::string, Contest> contests_;
+  TableSync<std::string> sync_;
+  EpochTs forgotten_ts_;
+  EpochTs peers_forgotten_ts_;
+
+  std::vector<Contest*> queue_;
+  std::vector<std::string> writing_;
+  Instant next_sweep_ = kLongAgo;
+  size_t live_ = 0;
+  bool changed_ = false;
+  bool stopping_ = false;
+};
+
+}  // namespace epochcast::core

@@ -1,0 +1,263 @@
+#include "core/epoch/epoch_core.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+#include "core/limits.h"
+
+namespace epochcast::core {
+namespace {
+
+std::string Format(Duration duration) { return absl::FormatDuration(absl::FromChrono(duration)); }
+
+absl::Status CheckWatch(const Watch& watch) {
+  if (watch.eventual && !watch.election.empty()) {
+    return absl::InvalidArgumentError("only the cluster has an eventual sequence: name no election with it");
+  }
+  return CheckSize("the election name", watch.election.size(), kMaxNameBytes);
+}
+
+}  // namespace
+
+EpochCore::EpochCore(Config config, const KeyValueReader& store, Moment moment)
+    : config_(std::move(config)),
+      membership_(config_, Lane::kControl, {.pulse = config_.heartbeat(), .stall_after = config_.lease}, store, moment),
+      around_{.config = config_, .now = moment.now},
+      eventual_(store),
+      table_(config_, store, moment.now) {}
+
+void EpochCore::OnPeerMessage(Rank from, Incoming&& message, Moment moment) {
+  const Membership::Arrival arrival = membership_.Receive(from, message.envelope(), moment.now, out_);
+  if (arrival.new_boot) {
+    Survey(moment.now);
+    table_.Forget(from, around_, out_);
+    eventual_.Forget(from);
+    around_.peers[from] = {};
+    echoes_[from].reset();
+  }
+  // An echo renews what the table acknowledges, in either direction, so it counts only together with that table.
+  if (!arrival.usable || !table_.Receive(from, message, arrival.echoes_valid)) return;
+  membership_.OnTableApplied(from, message.envelope(), moment.now);
+  eventual_.OnEntry(from, message.eventual());
+  echoes_[from] = message.sent_at();
+  Surroundings::Peer& peer = around_.peers[from];
+  peer.boot = membership_.roster().BootOf(from);
+  peer.current_at = moment.now;
+  if (arrival.echoes_valid && message.has_sent_at_echo()) {
+    peer.echoed = std::clamp(Instant(Duration(message.sent_at_echo())), kLongAgo, moment.now);
+  }
+}
+
+void EpochCore::OnLinkUp(Rank peer) { membership_.Owe(RankSet::Of(peer)); }
+
+void EpochCore::OnSynced(WriteId id, Moment /*moment*/) {
+  membership_.OnSynced(id);
+  table_.OnSynced();
+}
+
+void EpochCore::OnRequest(CallId call, Request&& request, Moment moment) {
+  Survey(moment.now);
+  std::visit([&](auto& what) { Handle(call, what); }, request);
+}
+
+void EpochCore::Stop(Moment /*moment*/) {
+  if (!std::exchange(stopping_, true)) table_.Stop(out_);
+}
+
+EpochEffects EpochCore::Poll(Moment moment) {
+  Survey(moment.now);
+  Learn(moment);
+  table_.StepDue(std::exchange(surroundings_changed_, false), around_, out_);
+  if (eventual_.Step(around_, out_)) membership_.Owe(config_.peers());
+  if (eventual_.epoch() != eventual_watchers_.shown()) eventual_watchers_.Show(eventual_.epoch(), out_);
+  NoteOwnEpoch();
+  DismissClients();
+
+  if (table_.TakeChanged()) membership_.Owe(membership_.hears());
+  membership_.roster().FinishWrite(moment.now, out_);
+  for (const Rank peer : membership_.TakeDue(moment.now, out_)) out_.Send(peer, Compose(peer));
+  return std::exchange(out_, {});
+}
+
+void EpochCore::Survey(Instant now) {
+  surroundings_changed_ |= membership_.Refresh(now, out_);
+  const Roster& roster = membership_.roster();
+  around_.now = now;
+  around_.may_promise = roster.standing() == internal::STANDING_VOTER;
+  around_.current = membership_.current();
+  around_.voters = membership_.voters();
+  around_.quorate = membership_.quorate();
+  around_.floor_ts = EpochTs(roster.founding().floor_ts());
+  around_.next_write = roster.next_write();
+  around_.synced_write = roster.synced_write();
+}
+
+void EpochCore::Learn(Moment moment) {
+  if (!membership_.roster().learning()) return;
+  const bool has_census = membership_.LearnerHasCensus(moment.now);
+  EpochTs floor;
+  if (const RankSet left_out = membership_.left_out(); !left_out.empty()) {
+    // The member left out may have had the only word of a lease, and of a token.
+    if (has_census && !census_since_) {
+      census_since_ = moment.now;
+      out_.Note(Notice::Level::kInfo, absl::StrCat("joining without ", config_.NamesOf(left_out), ": waiting ",
+                                                   Format(kMaxLease), " for any lease to run out"));
+    }
+    if (!census_since_ || moment.now < *census_since_ + kMaxLease) return;
+    floor = EpochTs(std::max<int64_t>(moment.wall_micros, 0));
+  }
+  if (!has_census) return;
+  table_.CopyFromPeers(around_, floor, out_);
+  eventual_.CopyFromPeers(around_, out_.write);
+  membership_.roster().BecomeVoter(out_);
+}
+
+void EpochCore::NoteOwnEpoch() {
+  const Watchers& own = table_.Find("")->watchers;
+  if (std::exchange(noted_ts_, own.shown_ts()) == own.shown_ts()) return;
+  if (!own.shown()) return out_.Note(Notice::Level::kInfo, "no leader: the lease has lapsed or was released");
+  ++leader_changes_;
+  out_.Note(Notice::Level::kInfo, absl::StrCat("epoch ", noted_ts_.value(),
+                                               " began: ", config_.NameOf(own.shown()->leader), " holds the lease"));
+}
+
+internal::Heartbeat EpochCore::Compose(Rank to) {
+  internal::Heartbeat heartbeat;
+  membership_.Address(to, *heartbeat.mutable_envelope());
+  heartbeat.set_sent_at(around_.now.time_since_epoch().count());
+  if (echoes_[to]) heartbeat.set_sent_at_echo(*echoes_[to]);
+  *heartbeat.mutable_eventual() = eventual_.entry();
+  table_.Send(to, membership_.hears().contains(to), heartbeat);
+  return heartbeat;
+}
+
+void EpochCore::Handle(CallId call, Watch& watch) {
+  absl::Status status = CheckWatch(watch);
+  status.Update(CheckServing(/*eventual=*/true));
+  status.Update(CheckRoomFor(watch.election));
+  if (!status.ok()) return End(call, status);
+
+  Contest* contest = watch.eventual ? nullptr : &table_.Open(watch.election);
+  calls_[call] = {contest, /*campaigning=*/false};
+  if (contest == nullptr) return eventual_watchers_.Add(call, out_);
+  contest->watchers.Add(call, out_);
+  table_.Step(*contest, around_, out_);
+}
+
+void EpochCore::Handle(CallId call, Join& join) {
+  if (calls_.contains(call)) return End(call, absl::InvalidArgumentError("a campaign joins only once"));
+  if (absl::Status status = CheckJoin(join); !status.ok()) return End(call, status);
+  Contest& contest = table_.Open(join.election);
+  calls_[call] = {&contest, /*campaigning=*/true};
+  contest.candidates.Add(
+      {call, join.ttl.value_or(config_.lease), std::make_shared<const std::string>(std::move(join.value))},
+      around_.now);
+  Handle(call, KeepAlive{join.sent_at});
+}
+
+void EpochCore::Handle(CallId call, KeepAlive keep_alive) {
+  const auto found = calls_.find(call);
+  if (found == calls_.end() || !found->second.campaigning) return;
+  Contest& contest = *found->second.contest;
+  // A grant that has run out must end its epoch before the client counts as awake again.
+  table_.Step(contest, around_, out_);
+  contest.candidates.Hear(call, around_.now);
+  table_.Step(contest, around_, out_);
+  contest.candidates.Answer(call, keep_alive.sent_at, contest.election.lease(), around_.now, out_);
+}
+
+void EpochCore::Handle(CallId call, Resign /*resign*/) {
+  const auto found = calls_.find(call);
+  if (found == calls_.end() || !found->second.campaigning) return;
+  found->second.contest->candidates.Resign(call);
+  End(call, absl::OkStatus());
+}
+
+void EpochCore::Handle(CallId call, Close /*close*/) {
+  const auto node = calls_.extract(call);
+  if (node.empty()) return;
+  Contest* contest = node.mapped().contest;
+  if (contest == nullptr) return eventual_watchers_.Remove(call);
+  contest->watchers.Remove(call);
+  contest->candidates.Remove(call);
+  table_.Step(*contest, around_, out_);
+}
+
+void EpochCore::End(CallId call, absl::Status status) {
+  Handle(call, Close{});
+  out_.Indicate(call, Ended{std::move(status)});
+}
+
+// Sends clients elsewhere when this node can do nothing for them. A holder stays for as long as its grant runs.
+void EpochCore::DismissClients() {
+  if (calls_.empty()) return;
+  const absl::Status leased = CheckServing(/*eventual=*/false);
+  absl::Status campaigns = leased;
+  campaigns.Update(membership_.CheckQuorate(around_.now));
+  if (campaigns.ok()) return;
+
+  const auto end_all = [&](const auto calls, const absl::Status& status) {
+    if (status.ok()) return;
+    for (const CallId call : calls) End(call, status);
+  };
+  end_all(eventual_watchers_.calls(), CheckServing(/*eventual=*/true));
+  for (const auto& [name, contest] : table_.contests()) {
+    end_all(contest.candidates.NotHolding(), campaigns);
+    // A node that is cut off cannot vouch for an epoch. One that stops leaves its watchers to ask another.
+    if (!leased.ok() && !stopping_ && contest.watchers.shown()) {
+      for (const CallId call : contest.watchers.calls()) out_.Indicate(call, Shown{});
+    }
+    end_all(contest.watchers.calls(), leased);
+  }
+}
+
+absl::Status EpochCore::CheckServing(bool eventual) const {
+  if (stopping_) return absl::UnavailableError(absl::StrCat(config_.NameOf(config_.self), " is stopping"));
+  return eventual && !membership_.stalled() ? membership_.CheckVoter() : membership_.CheckConnected(around_.now);
+}
+
+absl::Status EpochCore::CheckJoin(const Join& join) const {
+  if (join.election.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the election name is empty: give it 1 to ", kMaxNameBytes, " bytes"));
+  }
+  absl::Status status = CheckSize("the election name", join.election.size(), kMaxNameBytes);
+  status.Update(CheckSize("the value", join.value.size(), kMaxValueBytes));
+  if (join.ttl && (*join.ttl < config_.lease || *join.ttl > kMaxLease)) {
+    status.Update(absl::InvalidArgumentError(absl::StrCat("the ttl is ", Format(*join.ttl),
+                                                          ", and must be from the node's lease of ",
+                                                          Format(config_.lease), " to 60s")));
+  }
+  status.Update(CheckServing(/*eventual=*/false));
+  status.Update(membership_.CheckQuorate(around_.now));
+  status.Update(CheckRoomFor(join.election));
+  return status;
+}
+
+absl::Status EpochCore::CheckRoomFor(const std::string& election) const {
+  const Contest* contest = table_.Find(election);
+  if (table_.live() < kMaxElections || election.empty() || (contest != nullptr && contest->live))
+    return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat(config_.NameOf(config_.self), " has reached its limit of ", kMaxElections, " live elections"));
+}
+
+absl::StatusOr<std::optional<Epoch>> EpochCore::Current(const Watch& watch) const {
+  absl::Status status = CheckWatch(watch);
+  status.Update(CheckServing(watch.eventual));
+  if (!status.ok()) return status;
+  if (watch.eventual) return eventual_watchers_.shown();
+  const Contest* contest = table_.Find(watch.election);
+  return contest == nullptr ? std::nullopt : contest->watchers.shown();
+}
+
+bool EpochCore::stopped() const { return stopping_ && !table_.offering() && !membership_.owes(); }
+
+EpochStatus EpochCore::status() const {
+  const Contest& own = *table_.Find("");
+  EpochStatus status{.epoch = own.watchers.shown(), .leader_changes = leader_changes_, .elections = table_.live()};
+  if (const std::optional<Lease> lease = own.election.lease()) status.lease_left = lease->until - around_.now;
+  for (const auto& [id, call] : calls_) ++(call.campaigning ? status.candidates : status.watchers);
+  return status;
+}
+
+}  // namespace epochcast::core

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "core/config.h"
+#include "core/effects.h"
+#include "core/membership/roster.h"
+#include "epochcast/internal/peer.pb.h"
+
+namespace epochcast::core {
+
+// One lane's place in the cluster: whom it hears and reaches, who votes, and which peers are due a message.
+// It reads and writes every envelope.
+class Membership {
+ public:
+  struct Timing {
+    Duration pulse;        // The longest silence towards a peer.
+    Duration stall_after;  // The longest that a healthy disk takes over a write.
+  };
+  struct Arrival {
+    bool new_boot = false;      // Forget all that the sender has said before.
+    bool usable = false;        // The rest of the message is for this cluster, and is the sender's latest.
+    bool echoes_valid = false;  // The sender was talking to this boot.
+  };
+
+  Membership(const Config& config, Lane lane, Timing timing, const KeyValueReader& store, Moment moment);
+
+  Arrival Receive(Rank from, const internal::Envelope& envelope, Instant now, NodeEffects& out);
+  // The table in that message is applied, so this node knows the sender's state as of then.
+  void OnTableApplied(Rank from, const internal::Envelope& envelope, Instant now);
+  void OnSynced(WriteId id);
+  // Brings the sets below up to `now`, and returns whether any changed.
+  bool Refresh(Instant now, NodeEffects& out);
+
+  void Owe(RankSet peers) { owed_ = owed_ | peers; }
+  // The peers to write to now. Each needs an envelope from Address.
+  RankSet TakeDue(Instant now, NodeEffects& out);
+  void Address(Rank to, internal::Envelope& envelope);
+
+  // Asks every peer for its state as of now or later.
+  uint64_t Probe();
+  bool HasAnswered(Rank peer, uint64_t probe) const { return peers_[peer].answered >= probe; }
+  // Whether all of `peers` have shut out this node's past for good, and have each reported after the last of them did.
+  // Call it until they have.
+  bool TakeCensus(RankSet peers);
+  // Whether a learner has such a report from everyone that it needs one from.
+  bool LearnerHasCensus(Instant now);
+  // Members that a learner may do without, and does not hear.
+  RankSet left_out() const { return (config_.join_without & config_.peers()) - hears_; }
+
+  // UNAVAILABLE, with the cause, until this store votes.
+  absl::Status CheckVoter() const;
+  // Also if the disk is stalled, or for a lease neither this node nor one that it reaches has had a majority.
+  absl::Status CheckConnected(Instant now) const;
+  // Also if for a lease this node has had no majority of its own.
+  absl::Status CheckQuorate(Instant now) const;
+
+  // These hold peers only.
+  RankSet hears() const { return hears_; }
+  RankSet reaches() const { return reaches_; }
+  RankSet current() const { return current_; }  // Heard, and their tables are known.
+  // These may hold this node too.
+  RankSet voters() const { return voters_; }    // Heard, and not stalled.
+  RankSet quorate() const { return quorate_; }  // Heard, and reaching a majority of voters.
+
+  // The envelope that `peer` sent last, less its lists.
+  struct Report {
+    internal::Standing standing = internal::STANDING_UNSPECIFIED;
+    RankSet reaches;
+    bool hears_us = false;
+    bool shut_out_our_past = false;
+    bool stalled = false;
+    bool quorate = false;
+    uint64_t serial = 0;
+    uint64_t serial_echo = 0;
+    uint64_t probe = 0;
+  };
+  const Report& ReportOf(Rank peer) const { return peers_[peer].report; }
+  Instant CurrentAt(Rank peer) const { return peers_[peer].current_at; }
+  uint64_t next_serial() const { return serial_ + 1; }
+  bool stalled() const { return stalled_; }
+  bool owes() const { return !owed_.empty(); }
+  Instant booted_at() const { return booted_at_; }
+  Roster& roster() { return roster_; }
+  const Roster& roster() const { return roster_; }
+
+ private:
+  struct Peer {
+    Report report;
+    Instant heard_at = kLongAgo;
+    Instant current_at = kLongAgo;
+    uint64_t answered = 0;
+  };
+
+  RankSet CensusLaggards() const;
+  absl::Status NoMajority() const;
+  void NoteLinks(RankSet reached_before, NodeEffects& out) const;
+
+  const Config& config_;
+  const Lane lane_;
+  const Timing timing_;
+  const Instant booted_at_;
+  Roster roster_;
+  ByRank<Peer> peers_;
+
+  RankSet hears_, reaches_, current_, voters_, quorate_;
+  bool stalled_ = false;
+  Instant inquorate_since_ = kNever;
+  Instant cut_off_since_ = kNever;
+
+  RankSet owed_;
+  Instant next_pulse_;
+  uint64_t serial_ = 0;
+  uint64_t probe_ = 0;
+  uint64_t census_probe_ = 0;
+  RankSet census_peers_;
+};
+
+}  // namespace epochcast::core

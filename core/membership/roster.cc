@@ -1,0 +1,164 @@
+#include "core/membership/roster.h"
+
+#include <algorithm>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "core/coverage.h"
+#include "core/storage/records.h"
+
+namespace epochcast::core {
+namespace {
+
+constexpr int kRememberedBoots = 16;
+constexpr Duration kEvidencePeriod = std::chrono::seconds(1);
+
+}  // namespace
+
+Roster::Roster(const Config& config, Lane lane, const KeyValueReader& store, Moment moment)
+    : config_(config),
+      lane_(lane),
+      record_(Load<internal::RosterRecord>(store, keys::Of(keys::Kind::kRoster, lane))),
+      founding_(Load<internal::Founding>(store, keys::Of(keys::Kind::kFounding, lane))),
+      next_evidence_write_(moment.now),
+      standing_(record_.standing()) {
+  if (record_.store_id() == 0) record_.set_store_id(config.boot_id.value());
+  while (std::cmp_less(record_.peers_size(), config.members.size())) record_.add_peers();
+  if (record_.boots_size() >= kRememberedBoots) record_.mutable_boots()->DeleteSubrange(0, 1);
+  internal::Boot& boot = *record_.add_boots();
+  boot.set_id(config.boot_id.value());
+  boot.set_first_write(record_.writes() + 1);
+
+  // Tokens that were handed out after the backup are known to nobody, but each is far below the time in microseconds.
+  if (founding_.backup_id() != 0 && founding_.cluster_id() == 0) {
+    founding_.set_floor_ts(std::max<uint64_t>(founding_.floor_ts(), std::max<int64_t>(moment.wall_micros, 0)));
+  }
+}
+
+Acquaintance Roster::Admit(Rank from, const internal::Envelope& envelope, NodeEffects& out) {
+  const std::string& name = config_.NameOf(from);
+  if (founding_.cluster_id() != 0 && envelope.cluster_id() != 0 && envelope.cluster_id() != founding_.cluster_id()) {
+    return Acquaintance::kUnproven;
+  }
+  if (envelope.stale_boot_id() == config_.boot_id.value() && !std::exchange(out.store_is_stale, true)) {
+    out.Note(Notice::Level::kWarning, absl::StrCat(name, " has seen this store ahead of where it is, or replaced. ",
+                                                   "It votes again once it has copied from every member"));
+  }
+
+  Peer& peer = peers_[from];
+  internal::RosterRecord::Peer& known = *record_.mutable_peers(static_cast<int>(from.value()) - 1);
+  const bool met_before = known.store_id() != 0;
+  const uint64_t writes_before = known.writes();
+  const Acquaintance acquaintance = Meet(envelope, known);
+  if (acquaintance == Acquaintance::kUnproven) return acquaintance;
+  if (acquaintance == Acquaintance::kStale) {
+    Reached(RarePath::kStaleBootRefused);
+    peer.stale_boot = BootId(envelope.boot_id());
+    return acquaintance;
+  }
+  if (acquaintance != Acquaintance::kSameBoot) {
+    if (acquaintance == Acquaintance::kNewBoot) Reached(RarePath::kPeerRebooted);
+    if (acquaintance == Acquaintance::kNewStore && met_before) {
+      Reached(RarePath::kPeerReplaced);
+      Note(Notice::Level::kInfo, absl::StrCat(name, " has a new store, and its old one is shut out"), out);
+    }
+    peer = {.met_in = next_write()};
+    changed_ = true;
+  }
+  has_new_evidence_ |= known.writes() != writes_before;
+
+  peer.in_cluster = envelope.cluster_id() != 0;
+  if (founding_.cluster_id() == 0 && envelope.has_founding()) {
+    peer.start = envelope.founding();
+    // An empty store can learn any cluster's messages. A restored one fits only the cluster made from its backup.
+    const bool fits = founding_.backup_id() == 0 || founding_.backup_id() == envelope.founding().backup_id();
+    if (peer.in_cluster && fits) Join(envelope.founding(), out);
+  }
+  return acquaintance;
+}
+
+RankSet Roster::strangers() const {
+  return config_.peers().Where(
+      [&](Rank peer) { return peers_[peer].start && peers_[peer].start->backup_id() != founding_.backup_id(); });
+}
+
+void Roster::FoundIfAllWait(RankSet reached, NodeEffects& out) {
+  if (founding_.cluster_id() != 0 || config_.self != Rank(1)) return;
+  const RankSet waiting = reached.Where([&](Rank peer) { return peers_[peer].start && !peers_[peer].in_cluster; });
+  if (waiting - strangers() != config_.peers()) return;
+
+  internal::Founding founding = founding_;
+  founding.set_cluster_id(record_.store_id());
+  founding.add_store_ids(record_.store_id());
+  for (const Rank peer : config_.peers()) {
+    founding.add_store_ids(Known(peer).store_id());
+    founding.set_floor_ts(std::max(founding.floor_ts(), peers_[peer].start->floor_ts()));
+  }
+  Join(founding, out);
+}
+
+void Roster::Join(const internal::Founding& founding, NodeEffects& out) {
+  founding_ = founding;
+  const bool founder = absl::c_linear_search(founding.store_ids(), record_.store_id());
+  record_.set_standing(founder ? internal::STANDING_VOTER : internal::STANDING_LEARNER);
+  out.write.Put(keys::Of(keys::Kind::kFounding, lane_), founding_.SerializeAsString());
+  Note(Notice::Level::kInfo,
+       absl::StrCat(founder ? "founded cluster " : "joining as a learner: cluster ",
+                    absl::Hex(founding.cluster_id(), absl::kZeroPad16)),
+       out);
+}
+
+void Roster::BecomeVoter(NodeEffects& out) {
+  Reached(RarePath::kLearnerJoined);
+  record_.set_standing(internal::STANDING_VOTER);
+  changed_ = true;
+  out.Note(Notice::Level::kInfo, lane_ == Lane::kControl
+                                     ? "copied the members' timestamps: this node counts in elections"
+                                     : "copied the members' logs: this node counts for broadcast");
+}
+
+void Roster::Address(Rank to, bool with_history, internal::Envelope& envelope) const {
+  const Peer& peer = peers_[to];
+  envelope.set_cluster_id(cluster().value());
+  envelope.set_store_id(record_.store_id());
+  envelope.set_boot_id(config_.boot_id.value());
+  envelope.set_standing(standing_);
+  envelope.set_synced_writes(synced_writes_);
+  envelope.set_known_boot_id(BootOf(to).value());
+  envelope.set_known_durably(peer.met_in <= synced_write_);
+  envelope.set_stale_boot_id(peer.stale_boot.value());
+  if (with_history) *envelope.mutable_boots() = record_.boots();
+  // Between joining and its sync, this node neither waits for a cluster nor is in one.
+  const bool joining = founding_.cluster_id() != cluster().value();
+  if (!joining && (!cluster() || !peer.in_cluster)) *envelope.mutable_founding() = founding_;
+}
+
+void Roster::FinishWrite(Instant now, NodeEffects& out) {
+  const bool counts = changed_ || !out.write.empty();
+  if (!counts && !(has_new_evidence_ && now >= next_evidence_write_)) return;
+  if (counts) record_.set_writes(record_.writes() + 1);
+  out.write.Put(keys::Of(keys::Kind::kRoster, lane_), record_.SerializeAsString());
+  out.write.id = ++last_write_;
+  pending_.push_back({last_write_, now, record_.writes(), record_.standing()});
+  changed_ = has_new_evidence_ = false;
+  next_evidence_write_ = now + kEvidencePeriod;
+}
+
+bool Roster::OnSynced(WriteId id) {
+  const internal::Standing standing_before = standing_;
+  const RankSet newly_met = config_.peers().Where([&](Rank peer) { return peers_[peer].met_in > synced_write_; });
+  const bool first = !booted();
+  for (; !pending_.empty() && pending_.front().id <= id; pending_.pop_front()) {
+    synced_write_ = pending_.front().id;
+    synced_writes_ = pending_.front().writes;
+    standing_ = pending_.front().standing;
+  }
+  return first || standing_ != standing_before || !newly_met.empty();
+}
+
+// Both lanes see the same events, and the operator needs each once.
+void Roster::Note(Notice::Level level, std::string text, NodeEffects& out) const {
+  out.Note(lane_ == Lane::kReplicate ? level : Notice::Level::kDebug, std::move(text));
+}
+
+}  // namespace epochcast::core

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "core/config.h"
+#include "core/effects.h"
+#include "core/membership/acquaintance.h"
+#include "core/storage/keys.h"
+#include "epochcast/internal/peer.pb.h"
+
+namespace epochcast::core {
+
+// The durable side of membership on one lane: which cluster this store is in, whether it votes, and which store and
+// boot of each peer it listens to. It also counts the lane's writes, which is how peers notice that some are gone.
+class Roster {
+ public:
+  Roster(const Config& config, Lane lane, const KeyValueReader& store, Moment moment);
+
+  // Shuts out the sender's earlier boots and stores, and joins its cluster if this store has none.
+  Acquaintance Admit(Rank from, const internal::Envelope& envelope, NodeEffects& out);
+  // Founds the cluster if that falls to this node, and every peer is among the `reached` and waits for it too.
+  void FoundIfAllWait(RankSet reached, NodeEffects& out);
+  // Call it in the write that completes what a learner has copied.
+  void BecomeVoter(NodeEffects& out);
+  void Address(Rank to, bool with_history, internal::Envelope& envelope) const;
+
+  // Completes `out.write`, if anything needs writing.
+  void FinishWrite(Instant now, NodeEffects& out);
+  // Returns whether peers should hear of it at once.
+  bool OnSynced(WriteId id);
+
+  // The id that the write being put together will have.
+  WriteId next_write() const { return last_write_ + 1; }
+  WriteId synced_write() const { return synced_write_; }
+  Instant writing_since() const { return pending_.empty() ? kNever : pending_.front().since; }
+
+  // These three change only once the change is synced. Until `booted` the node must not speak.
+  bool booted() const { return static_cast<bool>(synced_write_); }
+  internal::Standing standing() const { return standing_; }
+  ClusterId cluster() const {
+    return ClusterId(standing_ == internal::STANDING_UNSPECIFIED ? 0 : founding_.cluster_id());
+  }
+
+  bool learning() const { return standing_ == internal::STANDING_LEARNER && record_.standing() == standing_; }
+  const internal::Founding& founding() const { return founding_; }
+  BootId BootOf(Rank peer) const { return BootId(Known(peer).boot().id()); }
+  // Peers that start from another backup than this store, or from none.
+  RankSet strangers() const;
+
+ private:
+  struct PendingWrite {
+    WriteId id;
+    Instant since;
+    uint64_t writes;
+    internal::Standing standing;
+  };
+  struct Peer {
+    WriteId met_in;
+    BootId stale_boot;
+    bool in_cluster = false;
+    std::optional<internal::Founding> start;  // What it would found a cluster from, or has.
+  };
+
+  const internal::RosterRecord::Peer& Known(Rank peer) const {
+    return record_.peers(static_cast<int>(peer.value()) - 1);
+  }
+  void Join(const internal::Founding& founding, NodeEffects& out);
+  void Note(Notice::Level level, std::string text, NodeEffects& out) const;
+
+  const Config& config_;
+  const Lane lane_;
+  internal::RosterRecord record_;
+  internal::Founding founding_;
+  ByRank<Peer> peers_;
+
+  bool changed_ = true;
+  // Peers' write counts are stored lazily, and storing them counts as no write, or an idle cluster would never rest.
+  bool has_new_evidence_ = false;
+  Instant next_evidence_write_;
+
+  std::deque<PendingWrite> pending_;
+  WriteId last_write_;
+  WriteId synced_write_;
+  uint64_t synced_writes_ = 0;
+  internal::Standing standing_;
+};
+
+}  // namespace epochcast::core
