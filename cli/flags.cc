@@ -56,9 +56,9 @@ absl::Status ParseValue(const std::string& text, uint64_t& value) {
 }
 
 absl::Status ParseValue(const std::string& text, absl::Duration& value) {
-  const absl::Status malformed = Expected("a duration with its unit, such as 500ms, 10s, 5m, 2h or 7d", text);
+  absl::Status malformed = Expected("a duration with its unit, such as 500ms, 10s, 5m, 2h or 7d", text);
   const std::string normalized = Normalized(text);
-  if (normalized.empty() || !(absl::ascii_isdigit(normalized[0]) || normalized[0] == '.')) return malformed;
+  if (normalized.empty() || (!absl::ascii_isdigit(normalized[0]) && normalized[0] != '.')) return malformed;
 
   // Abseil knows every unit but days.
   absl::string_view rest = normalized;

@@ -54,16 +54,14 @@ class Flags {
  public:
   // `value` is of a type that ParseValue reads. A vector makes the flag repeatable.
   template <typename T>
-  Flag& Add(std::string name, std::string value_name, T& value, std::string help) {
-    return flags_.emplace_back(Flag{.name = std::move(name),
-                                    .value_name = std::move(value_name),
-                                    .help = std::move(help),
+  Flag& Add(const std::string& name, const std::string& value_name, T& value, const std::string& help) {
+    return flags_.emplace_back(Flag{.name = name,
+                                    .value_name = value_name,
+                                    .help = help,
                                     .parse = [&value](const std::string& text) { return ParseValue(text, value); },
                                     .repeated = std::is_same_v<T, std::vector<std::string>>});
   }
-  Flag& AddSwitch(std::string name, bool& value, std::string help) {
-    return Add(std::move(name), "", value, std::move(help));
-  }
+  Flag& AddSwitch(const std::string& name, bool& value, const std::string& help) { return Add(name, "", value, help); }
   // Takes everything after "--", untouched.
   void AddCommand(std::vector<std::string>& command) { command_ = &command; }
 

@@ -20,7 +20,7 @@ constexpr std::array<bool, 256> kPlain = [] {
 // Moves the plain bytes at the front of `text` to `out`, and returns whether anything is left.
 bool MovePlain(std::string_view& text, std::string& out) {
   const auto length = std::ranges::find_if_not(text, [](uint8_t byte) { return kPlain[byte]; }) - text.begin();
-  out.append(text.data(), length);
+  out += text.substr(0, length);
   text.remove_prefix(length);
   return !text.empty();
 }

@@ -40,7 +40,7 @@ absl::StatusOr<Receipt> Publisher::Broadcast(std::string_view payload, const Bro
   if (transport_.OnIoThread()) return WouldDeadlockError();
   auto promise = std::make_shared<std::promise<absl::StatusOr<Receipt>>>();
   std::future<absl::StatusOr<Receipt>> result = promise->get_future();
-  const absl::Status status =
+  absl::Status status =
       Enqueue(payload, options,
               {.done = [promise](const absl::StatusOr<Receipt>& receipt) { promise->set_value(receipt); },
                .asynchronous = false});

@@ -126,10 +126,10 @@ class ResponseReader {
   void Open() {
     failover_.OnAttempt(BootTime());
     inbox_ = std::make_shared<Response>();
-    const auto post = [mailbox = mailbox_, attempt = mailbox_->attempt](std::optional<absl::Status> end) {
+    const auto post = [mailbox = mailbox_, attempt = mailbox_->attempt](const std::optional<absl::Status>& end) {
       std::unique_lock lock(mailbox->mutex);
       if (attempt != mailbox->attempt) return;
-      mailbox->event = Event{.time = BootTime(), .end = std::move(end)};
+      mailbox->event = Event{.time = BootTime(), .end = end};
       lock.unlock();
       mailbox->changed.notify_one();
     };

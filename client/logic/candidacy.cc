@@ -127,7 +127,7 @@ Candidacy::Effects Candidacy::Advance(absl::Time now) {
   if (!stream_ && outcome_.ok() && now >= failover_.retry_at()) {
     effects.open_stream = true;
     failover_.OnAttempt(now);
-    stream_.emplace();
+    stream_ = Stream();
     effects.send = Stamp(join_, now);
   } else if (stream_ && now >= stream_->next_keep_alive) {
     effects.send = Stamp({}, now);
