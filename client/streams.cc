@@ -59,6 +59,9 @@ class Subscription::Impl {
   }
 
  private:
+  // An idle stream has a response every second. A node that is stuck may still answer pings.
+  static constexpr absl::Duration kLongestQuiet = absl::Seconds(5);
+
   bool drained() const { return handed_out_ == response_.delivers_size(); }
 
   bool Fetch(absl::Time deadline) {
@@ -66,6 +69,7 @@ class Subscription::Impl {
     handed_out_ = 0;
     was_caught_up_ = resume_.caught_up();
     resume_.OnResponse(response_, reader_.failover());
+    reader_.failover().ExpectWordBy(client::BootTime() + kLongestQuiet);
     // Naming a response's messages a little before they are handed out is safe, and takes one lock for them all.
     publisher_->NoteRead(response_);
     return true;

@@ -41,13 +41,18 @@ Failover::Failover(std::vector<std::string> endpoints, size_t first, absl::Durat
       waiting_since_(now) {}
 
 absl::Time Failover::silent_at() const {
-  if (proven_at_) return absl::InfiniteFuture();
+  if (proven_at_) return expected_by_;
   if (endpoints_.size() == 1) return deadline_;
   // One silent node must not use up the time of the others.
   return std::min(deadline_, waiting_since_ + std::clamp(timeout_ / 2, kLeastPatience, kMostPatience));
 }
 
-void Failover::OnAttempt(absl::Time now) { waiting_since_ = now; }
+void Failover::OnAttempt(absl::Time now) {
+  // The last attempt was left while its node still worked.
+  if (proven_at_) OnProgress(now);
+  waiting_since_ = now;
+  expected_by_ = absl::InfiniteFuture();
+}
 
 void Failover::OnProgress(absl::Time now) {
   deadline_ = now + timeout_;

@@ -36,6 +36,8 @@ class Failover {
   void OnServing();
   // Like OnServing, for an answer that a cut-off node gives too. It counts only if the stream then lasts a while.
   void OnAnswer(absl::Time now);
+  // For a served stream that never stays quiet for long: it counts as silent at `time`.
+  void ExpectWordBy(absl::Time time) { expected_by_ = time; }
   // Leaves out time during which it was the caller who kept the stream waiting.
   void Postpone(absl::Duration delay);
 
@@ -52,6 +54,7 @@ class Failover {
   absl::Time deadline_;
   absl::Time retry_at_ = absl::InfinitePast();
   absl::Time waiting_since_;
+  absl::Time expected_by_ = absl::InfiniteFuture();
   // While set, no timeout runs. A failure from this time on starts a new one.
   std::optional<absl::Time> proven_at_;
   // These three go back to the last progress.

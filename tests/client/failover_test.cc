@@ -68,6 +68,19 @@ TEST_F(FailoverTest, TheTimeoutOfAServedStreamRunsFromItsFailure) {
   EXPECT_FALSE(Fail().ok());
 }
 
+TEST_F(FailoverTest, AServedStreamCanStillFallSilent) {
+  failover_.OnServing();
+  failover_.ExpectWordBy(now_ + absl::Seconds(3));
+  EXPECT_EQ(failover_.silent_at(), now_ + absl::Seconds(3));
+}
+
+TEST_F(FailoverTest, ANewAttemptMustProveItselfAgain) {
+  failover_.OnServing();
+  now_ += absl::Hours(1);
+  failover_.OnAttempt(now_);
+  EXPECT_EQ(failover_.silent_at(), now_ + absl::Seconds(5));
+}
+
 TEST_F(FailoverTest, NodesThatAnswerAndThenHangUpDoNotHoldOffTheTimeout) {
   for (int second = 1; second <= 10; ++second) {
     failover_.OnAnswer(now_);
