@@ -1,0 +1,4 @@
+epochcast_test(
+  core_test
+  SOURCES broadcast_test.cc epoch_test.cc membership_test.cc
+  LIBRARIES epochcast_core)

@@ -1,0 +1,148 @@
+#include <map>
+#include <random>
+
+#include "core/membership/acquaintance.h"
+#include "core/membership/handshake.h"
+#include "core/membership/table_sync.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace epochcast::core {
+namespace {
+
+using ::testing::HasSubstr;
+
+Config ConfigOf(uint32_t rank) { return {.members = {"a", "b", "c"}, .self = Rank(rank)}; }
+
+std::string RefusalOf(const internal::Hello& hello) {
+  return std::string(CheckHello(ConfigOf(2), ClusterId(7), hello).status().message());
+}
+
+TEST(Handshake, NamesTheSenderWhetherOrNotItHasACluster) {
+  EXPECT_EQ(*CheckHello(ConfigOf(2), ClusterId(7), MakeHello(ConfigOf(3), ClusterId(7), Rank(2))), Rank(3));
+  EXPECT_EQ(*CheckHello(ConfigOf(2), ClusterId(7), MakeHello(ConfigOf(1), ClusterId(), Rank(2))), Rank(1));
+}
+
+TEST(Handshake, RefusesEachMismatchWithItsCause) {
+  const internal::Hello good = MakeHello(ConfigOf(1), ClusterId(7), Rank(2));
+  internal::Hello newer = good;
+  newer.set_wire_version(kWireVersion + 1);
+  internal::Hello larger = good;
+  larger.add_members("d");
+
+  EXPECT_THAT(RefusalOf(newer), HasSubstr("wire version"));
+  EXPECT_THAT(RefusalOf(larger), HasSubstr("a, b, c, d"));
+  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(7), Rank(3))), HasSubstr("meant to reach \"c\""));
+  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(2), ClusterId(7), Rank(2))), HasSubstr("--name"));
+  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(8), Rank(2))), HasSubstr("0000000000000008"));
+}
+
+struct BootAt {
+  uint64_t id;
+  uint64_t first_write;
+};
+
+internal::Envelope From(uint64_t store, std::vector<BootAt> boots, uint64_t writes,
+                        internal::Standing standing = internal::STANDING_VOTER) {
+  internal::Envelope envelope;
+  envelope.set_store_id(store);
+  envelope.set_boot_id(boots.back().id);
+  envelope.set_synced_writes(writes);
+  envelope.set_standing(standing);
+  for (const BootAt& boot : boots) {
+    envelope.add_boots()->set_id(boot.id);
+    envelope.mutable_boots()->rbegin()->set_first_write(boot.first_write);
+  }
+  return envelope;
+}
+
+// A peer whose store 1, in its boot 20, has reported 50 writes.
+class KnownPeer : public ::testing::Test {
+ protected:
+  KnownPeer() { Meet(From(1, {{10, 1}, {20, 30}}, 50), known); }
+
+  internal::RosterRecord::Peer known;
+};
+
+TEST_F(KnownPeer, RestartsAndShutsOutItsEarlierBoot) {
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 51}}, 51), known), Acquaintance::kNewBoot);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}}, 50), known), Acquaintance::kStale);
+}
+
+TEST_F(KnownPeer, IsStaleIfItLostEvenOneReportedWrite) {
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 50}}, 50), known), Acquaintance::kStale);
+}
+
+TEST_F(KnownPeer, StaysStaleAfterWritingPastItsOldCountUnseen) {
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 40}, {40, 900}}, 900), known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {31, 12}, {40, 900}}, 900), known), Acquaintance::kStale);
+}
+
+TEST_F(KnownPeer, IsReplacedByALearnerAndCannotComeBack) {
+  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1), known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), known), Acquaintance::kNewStore);
+  EXPECT_EQ(Meet(From(1, {{20, 30}, {30, 51}}, 51, internal::STANDING_LEARNER), known), Acquaintance::kStale);
+}
+
+TEST_F(KnownPeer, IsNotJudgedWithoutItsHistory) {
+  internal::Envelope envelope = From(1, {{30, 51}}, 51);
+  envelope.clear_boots();
+  EXPECT_EQ(Meet(envelope, known), Acquaintance::kUnproven);
+  EXPECT_EQ(known.boot().id(), 20);
+}
+
+using Table = std::map<int, int>;
+using Sync = TableSync<int>;
+
+// Sends one message from `sender` to `receiver`, and the echo back if `echoed`. Returns how many keys it carried.
+int Exchange(Sync& sender, const Table& table, Sync& receiver, Table& copy, bool echoed) {
+  internal::TableSpan span;
+  std::vector<int> keys;
+  sender.Send(Rank(2), /*heard=*/true, span, [&](int key) { keys.push_back(key); });
+  if (receiver.Receive(Rank(1), span, /*echo_valid=*/true) == Sync::Span::kWhole) copy.clear();
+  for (const int key : keys) {
+    copy.erase(key);
+    if (table.contains(key)) copy[key] = table.at(key);
+  }
+  receiver.Send(Rank(1), /*heard=*/true, span, [](int) {});
+  if (echoed) sender.Receive(Rank(2), span, /*echo_valid=*/true);
+  return static_cast<int>(keys.size());
+}
+
+TEST(TableSync, AnyOneMessageMakesUpForAllThatWereLost) {
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    Sync sender(/*remembered_removals=*/3);
+    Sync receiver(3);
+    Table table;
+    Table copy;
+    for (int step = 0; step < 100; ++step) {
+      const int key = static_cast<int>(random() % 12);
+      if (table.erase(key) != 0) {
+        sender.Removed(key);
+      } else {
+        table[key] = step;
+        sender.Changed(key);
+      }
+      if (random() % 8 != 0) continue;
+      Exchange(sender, table, receiver, copy, /*echoed=*/random() % 2 == 0);
+      ASSERT_EQ(copy, table) << "seed " << seed;
+    }
+  }
+}
+
+TEST(TableSync, QuietEntriesCostNothingOnceEchoed) {
+  Sync sender(3);
+  Sync receiver(3);
+  Table table;
+  Table copy;
+  for (int key = 0; key < 1000; ++key) sender.Changed(table[key] = key);
+  EXPECT_EQ(Exchange(sender, table, receiver, copy, /*echoed=*/true), 1000);
+
+  sender.Changed(5);
+  EXPECT_EQ(Exchange(sender, table, receiver, copy, /*echoed=*/true), 1);
+  EXPECT_EQ(Exchange(sender, table, receiver, copy, /*echoed=*/true), 0);
+}
+
+}  // namespace
+}  // namespace epochcast::core
