@@ -78,7 +78,7 @@ void Publishers::EndAll(const absl::Status& status, BroadcastEffects& out) {
 void Publishers::Admit(bool news, Moment moment, BroadcastEffects& out) {
   if (!own_log_.origin()) return;
   // What a blocked call waits for may also come from another call, through the own log.
-  if (news || !turns_.empty()) {
+  if (std::exchange(length_seen_, own_log_.length()) != own_log_.length() || news) {
     turns_.insert(turns_.end(), blocked_.begin(), blocked_.end());
     blocked_.clear();
   }
@@ -90,6 +90,7 @@ void Publishers::Admit(bool news, Moment moment, BroadcastEffects& out) {
     const auto session = sessions_.find(call);
     if (session != sessions_.end() && TakeTurn(call, session->second, moment, out)) turns_.push_back(call);
   }
+  if (!blocked_.empty() && own_log_.length() != length_seen_) out.WakeBy(moment.now);
 }
 
 bool Publishers::TakeTurn(CallId call, Session& session, Moment moment, BroadcastEffects& out) {
