@@ -254,7 +254,10 @@ bool EpochCore::stopped() const { return stopping_ && !table_.offering() && !mem
 
 EpochStatus EpochCore::status() const {
   const Contest& own = *table_.Find("");
-  EpochStatus status{.epoch = own.watchers.shown(), .leader_changes = leader_changes_, .elections = table_.live()};
+  EpochStatus status{.epoch = own.watchers.shown(),
+                     .leader_changes = leader_changes_,
+                     .elections = table_.live(),
+                     .names = table_.contests().size()};
   if (const std::optional<Lease> lease = own.election.lease()) status.lease_left = lease->until - around_.now;
   for (const auto& [id, call] : calls_) ++(call.campaigning ? status.candidates : status.watchers);
   return status;

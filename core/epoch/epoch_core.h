@@ -17,6 +17,7 @@ struct EpochStatus {
   Duration lease_left{};       // If this node leads it.
   uint64_t leader_changes = 0;
   size_t elections = 0;
+  size_t names = 0;  // In memory: the live elections, the cluster's own, and those that are about to be folded.
   size_t watchers = 0;
   size_t candidates = 0;
 };

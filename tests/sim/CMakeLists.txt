@@ -1,0 +1,28 @@
+add_library(
+  epochcast_sim STATIC
+  clients/candidate.cc
+  clients/publisher.cc
+  clients/reader.cc
+  clients/watcher.cc
+  nemesis.cc
+  simulation.cc
+  workload.cc
+  world/cluster.cc
+  world/disk.cc
+  world/network.cc
+  world/node.cc
+  world/world.cc)
+target_link_libraries(epochcast_sim PUBLIC epochcast_checkers epochcast_client_logic epochcast_driver)
+# GCC 12 takes the other alternatives of a moved std::variant for uninitialised.
+target_compile_options(epochcast_sim PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+add_executable(simulate main.cc)
+target_link_libraries(simulate PRIVATE epochcast_sim CLI11::CLI11)
+add_test(NAME simulate COMMAND simulate --count 5000 --coverage)
+set_tests_properties(simulate PROPERTIES TIMEOUT 1200)
+
+epochcast_test(
+  scenarios_test
+  SOURCES scenarios/broadcast_test.cc scenarios/disk_test.cc scenarios/election_test.cc scenarios/eventual_test.cc
+          scenarios/sim_cluster.cc
+  LIBRARIES epochcast_sim)

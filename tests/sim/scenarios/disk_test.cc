@@ -1,0 +1,216 @@
+// Founding, and disks that are lost, full, trimmed or restored.
+#include "core/storage/restorer.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/sim/scenarios/sim_cluster.h"
+#include "tests/sim/scenarios/status_is.h"
+
+namespace epochcast::sim {
+namespace {
+
+using absl::StatusCode;
+using ::testing::ElementsAre;
+
+Records Restore(const Records& store) {
+  core::Restorer restorer;
+  core::Write write;
+  store.Scan("", "", [&](std::string_view key, std::string_view value) {
+    if (!core::BelongsInBackup(key)) return true;
+    EXPECT_EQ(restorer.Add(key, value, write), absl::OkStatus());
+    return true;
+  });
+  EXPECT_EQ(restorer.Finish(/*backup_id=*/7, write), absl::OkStatus());
+  Records restored;
+  restored.Apply(write);
+  return restored;
+}
+
+const Reply& ReadFrom(SimCluster& cluster, char node, const std::string& cursor) {
+  return cluster.Await(cluster.Send(node, core::Subscribe{.from = cursor, .no_follow = true}));
+}
+
+TEST(Founding, WaitsForEveryMemberAndThenForNoLease) {
+  SimCluster cluster(SimCluster::Unstarted(), {.nodes = 3});
+  cluster.Start("AB");
+  cluster.RunFor(10 * kTimeout);
+  EXPECT_THAT(cluster.Await(cluster.Broadcast('A', "early")).status, StatusIs(StatusCode::kUnavailable, "waits for C"));
+
+  cluster.Start("C");
+  cluster.RunUntil([&] { return cluster['A'].control().core().status().epoch.has_value(); }, kTimeout / 5);
+  cluster.RunUntilReady();
+
+  EXPECT_EQ(cluster.Await(cluster.Broadcast('A', "hello")).status, absl::OkStatus());
+  for (const Node& node : cluster.nodes()) {
+    EXPECT_EQ(node.control().core().cluster(), cluster['A'].replicate().core().cluster());
+    EXPECT_EQ(node.replicate().core().cluster(), cluster['A'].replicate().core().cluster());
+  }
+}
+
+TEST(LostDisk, WipingEveryMemberInTurnLosesNoMessageAndRepeatsNoToken) {
+  SimCluster cluster;
+  Candidate& candidate = cluster.Campaign("ABC", "job");
+  for (const char node : {'A', 'B', 'C'}) {
+    cluster.RunUntil([&] { return candidate.token() != 0; });
+    cluster.Await(cluster.Broadcast(node, std::string("from ") + node));
+    cluster[node].ReplaceStore();
+    cluster[node].Start();
+    cluster.RunUntilReady();
+  }
+  cluster.RunUntilQuiet();
+
+  for (const char node : {'A', 'B', 'C'})
+    EXPECT_THAT(cluster.Delivered(node), ElementsAre("from A", "from B", "from C"));
+}
+
+TEST(LostDisk, ALearnerWaitsForTheOneMemberThatHasAMessage) {
+  SimCluster cluster({.nodes = 5});
+  cluster.Cut("ABC", "DE");
+  cluster.Await(cluster.Broadcast('A', "hello"));
+  cluster.Crash("C");
+  cluster['A'].ReplaceStore();
+  cluster['B'].ReplaceStore();
+  cluster.Heal();
+  cluster.Start("AB");
+  cluster.RunFor(20 * kTimeout);
+  EXPECT_THAT(ReadFrom(cluster, 'A', "start").status, StatusIs(StatusCode::kUnavailable, "waits for C"));
+  EXPECT_THAT(ReadFrom(cluster, 'D', "start").status, StatusIs(StatusCode::kUnavailable, "no majority"));
+
+  cluster.Start("C");
+  cluster.RunUntilReady();
+  EXPECT_THAT(ReadFrom(cluster, 'D', "start").payloads, ElementsAre("hello"));
+}
+
+TEST(LostDisk, ALearnerKeepsThePromiseOfItsLostDisk) {
+  SimCluster cluster;
+  Candidate& holder = cluster.Campaign("A", "job", 5s);
+  cluster.Cut("A", "C");
+  cluster.RunUntil([&] { return holder.token() != 0; });
+  cluster.RunFor(6s);
+  Candidate& rival = cluster.Campaign("C", "job");
+
+  // A starts again as well, and so no longer says that it holds anything.
+  cluster.Crash("A");
+  cluster['B'].ReplaceStore();
+  cluster.Start("AB");
+  cluster.RunUntil([&] { return holder.token() == 0 && (rival.token() != 0 || holder.token() != 0); }, 20s);
+}
+
+TEST(LostDisk, JoiningWithoutAMemberTakesAMinute) {
+  SimCluster cluster({.nodes = 5});
+  cluster.Await(cluster.Broadcast('A', "hello"));
+  cluster.Crash("E");
+  cluster['A'].ReplaceStore();
+  cluster['A'].config().join_without = SimCluster::Members("E");
+  cluster.Start("A");
+
+  cluster.RunFor(59s);
+  EXPECT_FALSE(cluster['A'].IsVoter());
+  cluster.RunUntilReady();
+  EXPECT_THAT(cluster.Delivered('A'), ElementsAre("hello"));
+}
+
+TEST(LostDisk, AStoreThatWentBackwardsLearnsAgain) {
+  SimCluster cluster;
+  cluster.Await(cluster.Broadcast('A', "one"));
+  const Records snapshot = cluster['A'].disk().synced();
+  cluster.Await(cluster.Broadcast('A', "two"));
+  cluster.RunUntilQuiet();
+
+  cluster['A'].ReplaceStore(snapshot);
+  cluster.Start("A");
+  cluster.RunUntil([&] { return !cluster['A'].IsVoter(); });
+  cluster.RunUntilReady();
+  cluster.Await(cluster.Broadcast('A', "three"));
+
+  EXPECT_THAT(ReadFrom(cluster, 'B', "start").payloads, ElementsAre("one", "two", "three"));
+}
+
+TEST(FullDisk, RefusesBroadcastsOnThatNodeOnlyAndUntilThereIsRoom) {
+  SimCluster cluster;
+  cluster.Await(cluster.Broadcast('A', "one"));
+  cluster['A'].SetRoom(Node::Room::kNone);
+
+  EXPECT_THAT(cluster.Await(cluster.Broadcast('A', "refused")).status,
+              StatusIs(StatusCode::kResourceExhausted, "disk"));
+  EXPECT_EQ(cluster.Await(cluster.Broadcast('B', "two")).status, absl::OkStatus());
+  EXPECT_THAT(cluster.Delivered('A'), ElementsAre("one"));
+
+  cluster['A'].SetRoom(Node::Room::kAmple);
+  cluster.RunUntilQuiet();
+  EXPECT_EQ(cluster.Await(cluster.Broadcast('A', "three")).status, absl::OkStatus());
+  EXPECT_THAT(ReadFrom(cluster, 'A', "start").payloads, ElementsAre("one", "two", "three"));
+}
+
+TEST(Retention, KeepsAboutTheStatedSizeAndTellsAReaderThatFellBehind) {
+  constexpr size_t kPayloadBytes = 1000;
+  SimCluster cluster({.config = {.retain_bytes = 20 * kPayloadBytes}});
+  const std::string old_cursor = ReadFrom(cluster, 'A', "start").cursor;
+  for (int i = 0; i < 200; ++i) cluster.Await(cluster.Broadcast('A', std::string(kPayloadBytes, 'x')));
+  cluster.RunFor(3s);
+
+  const size_t kept = ReadFrom(cluster, 'B', "start").payloads.size();
+  EXPECT_THAT(kept, testing::AllOf(testing::Ge(15), testing::Le(30)));
+  EXPECT_LT(cluster['B'].disk().synced().size(), 4 * kept + 20);
+  EXPECT_THAT(ReadFrom(cluster, 'B', old_cursor).status, StatusIs(StatusCode::kOutOfRange, "oldest"));
+}
+
+TEST(Retention, AMemberThatNobodyCanSupplyInstallsTheFloorWithItsKeys) {
+  SimCluster cluster;
+  cluster.Crash("C");
+  cluster.Await(cluster.Broadcast('A', "dropped", "key"));
+  const std::string cursor = ReadFrom(cluster, 'A', "start").cursor;
+  cluster.Await(cluster.Broadcast('A', "kept"));
+  for (const char node : {'A', 'B'})
+    EXPECT_EQ(cluster.Await(cluster.Send(node, core::Trim{cursor})).status, absl::OkStatus());
+  cluster.RunFor(3s);
+
+  cluster.Start("C");
+  cluster.RunUntilQuiet();
+  EXPECT_EQ(cluster.Await(cluster.Broadcast('C', "dropped", "key")).status, absl::OkStatus());
+
+  EXPECT_THAT(ReadFrom(cluster, 'C', "start").payloads, ElementsAre("kept"));
+  EXPECT_THAT(ReadFrom(cluster, 'C', cursor).payloads, ElementsAre("kept"));
+}
+
+TEST(Restore, KeepsTheBackupRaisesTokensAndRefusesANewerCursor) {
+  SimCluster cluster;
+  cluster.Await(cluster.Broadcast('A', "one"));
+  const std::string older_cursor = ReadFrom(cluster, 'A', "start").cursor;
+  cluster.Await(cluster.Broadcast('B', "two", "key"));
+  cluster.Await(cluster.Send('C', core::CatchUp{}));
+  const Records backup = Restore(cluster['C'].disk().synced());
+
+  cluster.Await(cluster.Broadcast('A', "lost"));
+  const std::string newer_cursor = ReadFrom(cluster, 'A', "start").cursor;
+  Candidate& candidate = cluster.Campaign("ABC", "job");
+  cluster.RunUntil([&] { return candidate.token() != 0; });
+  const uint64_t token = candidate.token();
+
+  for (Node& node : cluster.nodes()) node.ReplaceStore(backup);
+  cluster.RunFor(kTimeout);
+  cluster.Start("ABC");
+  cluster.RunUntilReady();
+  cluster.Await(cluster.Broadcast('A', "two", "key"));
+  cluster.Await(cluster.Broadcast('A', "three"));
+  cluster.RunUntil([&] { return candidate.token() != 0; });
+
+  EXPECT_GT(candidate.token(), token);
+  EXPECT_THAT(ReadFrom(cluster, 'B', "start").payloads, ElementsAre("one", "two", "three"));
+  EXPECT_THAT(ReadFrom(cluster, 'B', older_cursor).payloads, ElementsAre("two", "three"));
+  EXPECT_THAT(ReadFrom(cluster, 'B', newer_cursor).status, StatusIs(StatusCode::kDataLoss, "backup"));
+}
+
+TEST(Restore, MembersMustAllStartFromTheBackup) {
+  SimCluster cluster;
+  const Records backup = Restore(cluster['A'].disk().synced());
+  for (Node& node : cluster.nodes()) node.ReplaceStore(node.name() == "C" ? Records() : backup);
+  cluster.RunFor(kTimeout);
+  cluster.Start("ABC");
+  cluster.RunFor(10 * kTimeout);
+
+  EXPECT_THAT(cluster.Await(cluster.Broadcast('A', "hello")).status,
+              StatusIs(StatusCode::kUnavailable, "same backup as C"));
+}
+
+}  // namespace
+}  // namespace epochcast::sim

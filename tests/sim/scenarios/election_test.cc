@@ -1,0 +1,217 @@
+// Leased elections.
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/sim/scenarios/sim_cluster.h"
+#include "tests/sim/scenarios/status_is.h"
+
+namespace epochcast::sim {
+namespace {
+
+using absl::StatusCode;
+using ::testing::SizeIs;
+
+// Bit by bit, `graph` says which directed links are cut. Returns the nodes that still reach a majority both ways.
+RankSet CutLinks(Cluster& nodes, uint64_t graph) {
+  for (const Node& from : nodes) {
+    for (const Rank to : from.config().peers()) {
+      if ((graph & 1) != 0) nodes.network().CutOneWay(from.only(), RankSet::Of(to));
+      graph >>= 1;
+    }
+  }
+  return nodes.everyone().Where([&](Rank node) {
+    const auto reaches = [&](Rank peer) {
+      return !nodes.network().IsCut(node, peer) && !nodes.network().IsCut(peer, node);
+    };
+    return nodes.config().IsMajority(nodes.everyone().Where(reaches));
+  });
+}
+
+// In the cluster's own election, and in one with a candidate on each of `standing`.
+void ExpectOneSteadyHolder(int size, uint64_t graph, RankSet standing, uint64_t seed) {
+  SCOPED_TRACE(absl::StrCat("graph ", graph, ", candidates ", standing.bits(), ", seed ", seed));
+  SimCluster cluster({.nodes = size}, seed);
+  std::vector<Candidate*> candidates;
+  for (const Rank rank : standing) candidates.push_back(&cluster.Campaign(cluster.nodes()[rank].name(), "job"));
+  cluster.RunFor(cluster.world().random().Spread(1ms, 400ms));
+  const RankSet able = CutLinks(cluster.nodes(), graph);
+
+  const auto tokens = [&] {
+    std::pair<std::vector<uint64_t>, std::vector<uint64_t>> own_and_named;
+    for (const Node& node : cluster.nodes()) {
+      const core::EpochStatus status = node.control().core().status();
+      if (status.lease_left > 0s && status.epoch) own_and_named.first.push_back(status.epoch->ts.value());
+    }
+    for (const Candidate* candidate : candidates) {
+      if (candidate->token() != 0) own_and_named.second.push_back(candidate->token());
+    }
+    return own_and_named;
+  };
+  cluster.RunFor(6 * kTimeout);
+  const auto settled = tokens();
+  cluster.RunFor(4 * kTimeout);
+
+  EXPECT_THAT(settled.first, SizeIs(able.empty() ? 0 : 1));
+  EXPECT_THAT(settled.second, SizeIs((able & standing).empty() ? 0 : 1));
+  EXPECT_EQ(tokens(), settled);
+}
+
+TEST(Election, HasOneSteadyHolderOnEveryGraphOfThree) {
+  for (uint64_t graph = 0; graph < 1 << 6 && !HasFailure(); ++graph) {
+    for (uint32_t standing = 1; standing < 1 << 3; ++standing) {
+      ExpectOneSteadyHolder(3, graph, RankSet::FromBits(standing), /*seed=*/graph * 8 + standing);
+    }
+  }
+}
+
+TEST(Election, HasOneSteadyHolderOnASampleOfGraphsOfFive) {
+  for (uint64_t seed = 1; seed <= 1000 && !HasFailure(); ++seed) {
+    Random random(seed);
+    const double share_cut = random.OneOf({0.2, 0.35, 0.5});
+    uint64_t graph = 0;
+    for (int link = 0; link < 5 * 4; ++link) graph = graph << 1 | (random.Chance(share_cut) ? 1 : 0);
+    ExpectOneSteadyHolder(5, graph, RankSet::FromBits(1 + random.Below(31)), seed);
+  }
+}
+
+TEST(Election, AResignationHandsOverWithoutWaitingForAHeartbeat) {
+  SimCluster cluster;
+  Candidate& first = cluster.Campaign("A", "job");
+  cluster.RunUntil([&] { return first.token() != 0; });
+  Candidate& second = cluster.Campaign("B", "job");
+  cluster.RunFor(4 * kTimeout);
+  EXPECT_EQ(second.token(), 0);
+
+  first.Resign();
+  cluster.RunUntil([&] { return second.token() != 0; }, 20ms);
+}
+
+TEST(Election, ALeaderThatIsAskedToStopHandsOverAtOnce) {
+  SimCluster cluster;
+  Candidate& first = cluster.Campaign("C", "job");
+  const Watcher& watcher = cluster.Watch('A');
+  cluster.RunUntil([&] { return first.token() != 0 && watcher.current().leader == "C"; });
+  Candidate& second = cluster.Campaign("B", "job");
+  cluster.RunFor(kTimeout);
+
+  cluster['C'].StopGracefully();
+  cluster.RunUntil([&] { return watcher.current().leader == "B"; }, 20ms);
+  // The holder takes up to 100 ms to stop its work.
+  cluster.RunUntil([&] { return second.token() != 0 && !cluster['C'].running(); }, 120ms);
+}
+
+TEST(Election, ASuccessorFollowsADeadHolderInAboutALease) {
+  SimCluster cluster;
+  Candidate& first = cluster.Campaign("A", "job");
+  cluster.RunUntil([&] { return first.token() != 0; });
+  Candidate& second = cluster.Campaign("B", "job");
+  cluster.RunFor(4 * kTimeout);
+
+  cluster.Crash("A");
+  cluster.RunUntil([&] { return second.token() != 0; }, kTimeout + 100ms);
+}
+
+TEST(Election, TheTokenStaysWhileOthersRestartAndThroughABriefLossOfTheMajority) {
+  SimCluster cluster;
+  Candidate& holder = cluster.Campaign("A", "job");
+  cluster.RunUntil([&] { return holder.token() != 0; });
+  const uint64_t token = holder.token();
+  cluster.Campaign("BC", "job");
+
+  for (const char* follower : {"B", "C"}) {
+    cluster.Crash(follower);
+    cluster.RunFor(3 * kTimeout);
+    cluster.Start(follower);
+    cluster.RunFor(3 * kTimeout);
+  }
+  cluster.Cut("A", "BC");
+  cluster.RunFor(kTimeout / 5);
+  cluster.Heal();
+  cluster.RunFor(3 * kTimeout);
+
+  EXPECT_EQ(holder.token(), token);
+}
+
+// Uses each name once: joins, waits for the grant, and resigns.
+void UseNames(SimCluster& cluster, int first, int count) {
+  int finished = 0;
+  std::vector<std::shared_ptr<Call<core::EpochCore>>> calls(count);
+  for (int i = 0; i < count; ++i) {
+    const auto on_indication = [&, i](const core::EpochIndication& indication) {
+      if (std::holds_alternative<core::Prompt>(indication)) calls[i]->Send(core::KeepAlive{});
+      if (std::holds_alternative<core::Grant>(indication)) calls[i]->Send(core::Resign{});
+      if (const auto* ended = std::get_if<core::Ended>(&indication)) finished += ended->status.ok() ? 1 : 0;
+    };
+    calls[i] =
+        cluster["ABC"[i % 3]].control().Open(core::Join{.election = absl::StrCat("name", first + i)}, on_indication);
+  }
+  cluster.RunUntil([&] { return finished == count; });
+}
+
+TEST(Election, NamesUsedOnceLeaveNothingBehind) {
+  const char* asked = std::getenv("EPOCHCAST_NAMES");
+  const int names = asked != nullptr ? std::stoi(asked) : 10'000;
+  constexpr int kAtOnce = 1000;
+  SimCluster cluster;
+  UseNames(cluster, 0, 3);
+  cluster.RunFor(6 * kTimeout);
+  const size_t records = cluster['A'].disk().synced().size();
+
+  for (int first = 0; first < names && cluster.world().failure().empty(); first += kAtOnce) {
+    UseNames(cluster, first, kAtOnce);
+    cluster.RunFor(kTimeout);
+    ASSERT_LE(cluster['A'].disk().synced().size(), records + 3 * kAtOnce);
+  }
+  cluster.RunFor(6 * kTimeout);
+
+  for (const Node& node : cluster.nodes()) {
+    EXPECT_EQ(node.disk().synced().size(), records);
+    EXPECT_EQ(node.control().core().status().names, 1);
+  }
+}
+
+TEST(Election, AForgottenNameStartsAboveItsLastTokenAfterEveryNodeRestarts) {
+  SimCluster cluster;
+  Candidate& first = cluster.Campaign("C", "job");
+  cluster.RunUntil([&] { return first.token() != 0; });
+  const uint64_t token = first.token();
+  first.Resign();
+  cluster.RunFor(6 * kTimeout);
+  EXPECT_EQ(cluster['A'].control().core().status().names, 1);
+
+  cluster.Crash("ABC");
+  cluster.Start("AB");
+  Candidate& second = cluster.Campaign("A", "job");
+  cluster.RunUntil([&] { return second.token() != 0; });
+
+  EXPECT_GT(second.token(), token);
+}
+
+TEST(Election, LimitsGiveErrorsThatNameThem) {
+  SimCluster cluster({.nodes = 1});
+  const auto invalid = [](const char* words) { return StatusIs(StatusCode::kInvalidArgument, words); };
+  const std::string longest(core::kMaxNameBytes, 'x');
+
+  EXPECT_THAT(cluster.Refusal('A', core::Join{}), invalid("1 to 255"));
+  EXPECT_THAT(cluster.Refusal('A', core::Join{.election = longest + "x"}), invalid("255"));
+  EXPECT_THAT(cluster.Refusal('A', core::Watch{.election = longest + "x"}), invalid("255"));
+  EXPECT_THAT(cluster.Refusal('A', core::Join{"job", std::string(core::kMaxValueBytes + 1, 'x')}), invalid("4 KiB"));
+  EXPECT_THAT(cluster.Refusal('A', core::Join{.election = "job", .ttl = 499ms}), invalid("500ms"));
+  EXPECT_THAT(cluster.Refusal('A', core::Join{.election = "job", .ttl = 61s}), invalid("60s"));
+  EXPECT_EQ(cluster.Refusal('A', core::Join{longest, std::string(core::kMaxValueBytes, 'x'), kTimeout}),
+            absl::OkStatus());
+
+  cluster.RunFor(4 * kTimeout);
+  for (size_t i = 0; i < core::kMaxElections; ++i) {
+    cluster['A'].control().Open(core::Join{.election = absl::StrCat(i)}, [](const core::EpochIndication&) {});
+  }
+  cluster.RunFor(5ms);
+  EXPECT_THAT(cluster.Refusal('A', core::Join{.election = "more"}), StatusIs(StatusCode::kResourceExhausted, "10000"));
+  EXPECT_EQ(cluster.Refusal('A', core::Join{.election = "0"}), absl::OkStatus());
+}
+
+}  // namespace
+}  // namespace epochcast::sim

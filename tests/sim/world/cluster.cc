@@ -1,0 +1,114 @@
+#include "tests/sim/world/cluster.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace epochcast::sim {
+
+using core::keys::Kind;
+
+StoredLogs::StoredLogs(const Records& records) {
+  const std::string prefix = core::keys::Of(Kind::kLog);
+  records.Scan(prefix, prefix, [&](std::string_view key, std::string_view) {
+    const core::OriginId origin(core::keys::NumberIn(key));
+    const auto log = records.Read<internal::LogRecord>(key);
+    delivered.Advance(core::Position{origin, core::Seq(log.delivered().seq())});
+    tips.Advance(core::Position{origin, core::Seq(log.tip().seq())});
+    return true;
+  });
+}
+
+Cluster::Cluster(World& world, const ClusterOptions& options)
+    : world_(world),
+      network_(world, RankSet::FromBits((1U << options.nodes) - 1), options.weather,
+               [this](Rank from, Rank to) { OnLinkUp(from, to); }) {
+  core::Config config = options.config;
+  for (int i = 0; i < options.nodes; ++i) config.members.emplace_back(1, static_cast<char>('A' + i));
+  for (const Rank self : config.everyone()) {
+    config.self = self;
+    Node& node = nodes_.emplace_back(world, config, options.disk, options.clocks_drift);
+    node.control().Connect({[this, self](Rank to, auto message) { SendHeartbeat(self, to, std::move(message)); },
+                            [](const core::EpochIndication&) {}});
+    node.replicate().Connect({[this, self](Rank to, auto message) { SendReplication(self, to, std::move(message)); },
+                              [this, &node](const core::BroadcastIndication& indication) { Audit(node, indication); }});
+  }
+}
+
+RankSet Cluster::running() const {
+  return everyone().Where([this](Rank rank) { return nodes_[rank.value() - 1].running(); });
+}
+
+void Cluster::Start(RankSet ranks) {
+  for (const Rank rank : ranks - running()) {
+    (*this)[rank].Start();
+    for (const Rank peer : running() - RankSet::Of(rank)) {
+      OnLinkUp(rank, peer);
+      OnLinkUp(peer, rank);
+    }
+  }
+}
+
+bool Cluster::Converged() const {
+  std::optional<core::Frontier> common;
+  return std::ranges::all_of(nodes_, [&](const Node& node) {
+    if (!node.running()) return true;
+    const StoredLogs logs(node.disk().synced());
+    if (!common) common = logs.tips;
+    return !node.disk().busy(core::Lane::kReplicate) && logs.tips == *common && logs.delivered == *common;
+  });
+}
+
+template <class Core>
+void Cluster::Send(Rank from, Rank to, core::Lane which, Lane<Core>& lane, typename Core::Incoming message) {
+  network_.Send(from, to, which, [this, from, to, &lane, message = std::move(message)]() mutable {
+    if (world_.Traces(Detail::kMessages) && lane.running()) {
+      world_.Trace(config().NameOf(to), "from ", config().NameOf(from), ": ", message.ShortDebugString());
+    }
+    lane.Input(
+        [from, message = std::move(message)](auto& driver) mutable { driver.OnPeerMessage(from, std::move(message)); });
+  });
+}
+
+void Cluster::SendHeartbeat(Rank from, Rank to, internal::Heartbeat message) {
+  if (control_tap) control_tap(from, to, message);
+  Send(from, to, core::Lane::kControl, (*this)[to].control(), std::move(message));
+}
+
+void Cluster::SendReplication(Rank from, Rank to, core::OutgoingReplication outgoing) {
+  for (const core::BatchPtr& batch : outgoing.batches) *outgoing.message.add_batches() = *batch;
+  if (replicate_tap) replicate_tap(from, to, outgoing.message);
+  Send(from, to, core::Lane::kReplicate, (*this)[to].replicate(), std::move(outgoing.message));
+}
+
+void Cluster::OnLinkUp(Rank from, Rank to) {
+  const auto hint = [to](auto& driver) { driver.OnLinkUp(to); };
+  (*this)[from].control().Input(hint);
+  (*this)[from].replicate().Input(hint);
+}
+
+// Clients would see these faults only if just the right disks then failed.
+void Cluster::Audit(const Node& node, const core::BroadcastIndication& indication) {
+  const auto audit = [&](core::Position first, uint32_t count, const char* claim) {
+    const core::Position last{first.origin, first.seq + (count - 1)};
+    const auto copies =
+        std::ranges::count_if(nodes_, [&](const Node& other) { return other.disk().ever_held().Covers(last); });
+    if (2 * static_cast<size_t>(copies) > nodes_.size()) return;
+    world_.Fail(absl::StrCat("B1: ", node.name(), claim, last.origin.value(), ":", last.seq.value(), ", which only ",
+                             copies, " have synced"));
+  };
+  if (const auto* acknowledged = std::get_if<core::Acknowledged>(&indication)) {
+    for (const core::Acknowledgement& run : acknowledged->runs) audit(run.first, run.count, " acknowledged ");
+  } else if (const auto* page = std::get_if<core::Page>(&indication)) {
+    for (const core::Slice& slice : page->slices) {
+      audit(slice.first, slice.count, " delivered ");
+      const auto log =
+          node.disk().synced().Read<internal::LogRecord>(core::keys::Of(Kind::kLog, slice.first.origin.value()));
+      if (log.delivered().seq() < slice.first.seq.value() + slice.count - 1) {
+        world_.Fail("B2: " + node.name() + " showed a message before it had synced its delivery");
+      }
+    }
+  }
+}
+
+}  // namespace epochcast::sim

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "tests/sim/world/network.h"
+#include "tests/sim/world/node.h"
+
+namespace epochcast::sim {
+
+struct ClusterOptions {
+  int nodes = 3;  // They are named A, B, C and so on.
+  Weather weather;
+  Disk::Traits disk;
+  bool clocks_drift = true;
+  core::Config config;  // For every node, but for the members and the node's own ids.
+};
+
+// What a store holds of each log.
+struct StoredLogs {
+  explicit StoredLogs(const Records& records);
+
+  core::Frontier delivered;
+  core::Frontier tips;
+};
+
+// Nodes on a network. It fails the world if a node tells a client what the disks do not yet bear out.
+class Cluster {
+ public:
+  // The nodes are empty, and not yet started.
+  Cluster(World& world, const ClusterOptions& options);
+
+  World& world() { return world_; }
+  Network& network() { return network_; }
+  Node& operator[](Rank rank) { return nodes_[rank.value() - 1]; }
+  auto begin() { return nodes_.begin(); }
+  auto end() { return nodes_.end(); }
+
+  const core::Config& config() const { return nodes_.front().config(); }
+  RankSet everyone() const { return config().everyone(); }
+  RankSet running() const;
+
+  void Start(RankSet ranks);
+  // The running nodes have delivered the same, and hold nothing else.
+  bool Converged() const;
+
+  // They see every message as it is sent.
+  std::function<void(Rank from, Rank to, const internal::Heartbeat&)> control_tap;
+  std::function<void(Rank from, Rank to, const internal::Replication&)> replicate_tap;
+
+ private:
+  template <class Core>
+  void Send(Rank from, Rank to, core::Lane which, Lane<Core>& lane, typename Core::Incoming message);
+  void SendHeartbeat(Rank from, Rank to, internal::Heartbeat message);
+  void SendReplication(Rank from, Rank to, core::OutgoingReplication outgoing);
+  void OnLinkUp(Rank from, Rank to);
+  void Audit(const Node& node, const core::BroadcastIndication& indication);
+
+  World& world_;
+  std::deque<Node> nodes_;
+  Network network_;
+};
+
+}  // namespace epochcast::sim

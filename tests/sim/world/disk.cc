@@ -1,0 +1,105 @@
+#include "tests/sim/world/disk.h"
+
+#include "core/check.h"
+
+namespace epochcast::sim {
+
+bool Records::Get(std::string_view key, std::string& value) const {
+  const auto found = values_.find(key);
+  if (found != values_.end()) value = *found->second;
+  return found != values_.end();
+}
+
+void Records::Scan(std::string_view prefix, std::string_view from, Visitor visit) const {
+  core::Check(from.starts_with(prefix), "a scan starts inside its prefix");
+  for (auto next = values_.lower_bound(from); next != values_.end() && next->first.starts_with(prefix); ++next) {
+    if (!visit(next->first, *next->second)) return;
+  }
+}
+
+void Records::Damaged(const std::string& what) const {
+  core::Check(false, ("a sound store seems damaged: " + what).c_str());
+  std::abort();
+}
+
+void Records::Apply(const core::Write& write) {
+  for (const core::Mutation& mutation : write.mutations) {
+    switch (mutation.kind) {
+      case core::Mutation::Kind::kPut:
+        values_[mutation.key] =
+            mutation.shared_value ? mutation.shared_value : std::make_shared<const std::string>(mutation.own_value);
+        break;
+      case core::Mutation::Kind::kErase:
+        values_.erase(mutation.key);
+        break;
+      case core::Mutation::Kind::kEraseRange:
+        core::Check(mutation.key <= mutation.end_key, "a range does not run backwards");
+        values_.erase(values_.lower_bound(mutation.key), values_.lower_bound(mutation.end_key));
+        break;
+    }
+  }
+}
+
+Disk::Disk(World& world, Traits traits, std::function<void(core::Lane, core::WriteId)> on_synced)
+    : world_(world),
+      traits_(traits),
+      on_synced_(std::move(on_synced)),
+      queues_{Queue{.done = Timer(world, [this] { FinishSync(core::Lane::kControl); })},
+              Queue{.done = Timer(world, [this] { FinishSync(core::Lane::kReplicate); })}} {}
+
+void Disk::Submit(core::Lane lane, core::Write write) {
+  if (traits_.shows_unsynced) latest_.Apply(write);
+  Queue& queue = queues_[Index(lane)];
+  ++queue.writes;
+  queue.waiting.push_back(std::move(write));
+  if (queue.syncing == 0) BeginSync(queue);
+}
+
+void Disk::Stall(Duration span) {
+  stalled_until_ = world_.now() + span;
+  for (Queue& queue : queues_) BeginSync(queue);
+}
+
+void Disk::Crash(Unsynced unsynced) {
+  for (Queue& queue : queues_) {
+    if (unsynced == Unsynced::kKept) Persist(queue, queue.waiting.size());
+    if (unsynced == Unsynced::kAnyPrefix) Persist(queue, world_.random().Below(queue.waiting.size() + 1));
+    queue.waiting.clear();
+    BeginSync(queue);
+  }
+  Replace(synced_);
+}
+
+void Disk::Replace(const Records& records) {
+  synced_ = records;
+  if (traits_.shows_unsynced) latest_ = records;
+}
+
+void Disk::BeginSync(Queue& queue) {
+  queue.syncing = queue.waiting.size();
+  if (queue.syncing == 0) return queue.done.Set(Time::max());
+  queue.done.Set(std::max(world_.now(), stalled_until_) + world_.random().Spread(50us, traits_.slowest_sync));
+}
+
+void Disk::FinishSync(core::Lane lane) {
+  Queue& queue = queues_[Index(lane)];
+  const core::WriteId last = queue.waiting[queue.syncing - 1].id;
+  Persist(queue, queue.syncing);
+  BeginSync(queue);
+  on_synced_(lane, last);
+}
+
+void Disk::Persist(Queue& queue, size_t count) {
+  for (; count > 0; --count, queue.waiting.pop_front()) {
+    synced_.Apply(queue.waiting.front());
+    for (const core::Mutation& mutation : queue.waiting.front().mutations) {
+      if (mutation.kind == core::Mutation::Kind::kPut &&
+          mutation.key[0] == static_cast<char>(core::keys::Kind::kBody)) {
+        ever_held_.Advance(core::Position{core::OriginId(core::keys::NumberIn(mutation.key, 0)),
+                                          core::Seq(core::keys::NumberIn(mutation.key, 1))});
+      }
+    }
+  }
+}
+
+}  // namespace epochcast::sim

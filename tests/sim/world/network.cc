@@ -1,0 +1,61 @@
+#include "tests/sim/world/network.h"
+
+#include <utility>
+
+namespace epochcast::sim {
+
+Network::Network(World& world, RankSet everyone, Weather weather, std::function<void(Rank, Rank)> on_link_up)
+    : world_(world), everyone_(everyone), climate_(weather), on_link_up_(std::move(on_link_up)) {
+  SetWeather(everyone, everyone, weather);
+}
+
+void Network::Send(Rank from, Rank to, core::Lane lane, std::function<void()> arrive) {
+  Link& link = links_[from][to];
+  Random& random = world_.random();
+  if (link.cut || world_.now() < link.resetting_until || random.Chance(link.weather.loss)) return;
+  if (random.Chance(link.weather.duplication)) world_.After(random.Spread(50us, 2s), arrive);
+  if (random.Chance(link.weather.straying)) return world_.After(random.Spread(1ms, 2s), std::move(arrive));
+  Time& last_arrival = link.last_arrival[lane == core::Lane::kControl ? 0 : 1];
+  last_arrival = std::max(last_arrival, world_.now() + random.Spread(50us, link.weather.longest_delay));
+  world_.At(last_arrival, std::move(arrive));
+}
+
+void Network::CutOneWay(RankSet from, RankSet to) {
+  ForEachLink(from, to, [](Rank, Rank, Link& link) { link.cut = true; });
+}
+
+void Network::Cut(RankSet left, RankSet right) {
+  CutOneWay(left, right);
+  CutOneWay(right, left);
+}
+
+void Network::Heal(RankSet left, RankSet right) {
+  const auto heal = [this](Rank from, Rank to, Link& link) {
+    link.weather = climate_;
+    // The hint is optional, so the cores must do without it too.
+    if (std::exchange(link.cut, false) && world_.random().Chance(0.5)) on_link_up_(from, to);
+  };
+  ForEachLink(left, right, heal);
+  ForEachLink(right, left, heal);
+}
+
+void Network::SetWeather(RankSet from, RankSet to, Weather weather) {
+  ForEachLink(from, to, [&](Rank, Rank, Link& link) { link.weather = weather; });
+}
+
+void Network::Reset(Rank a, Rank b) {
+  const Time back = world_.now() + world_.random().Spread(1ms, 200ms);
+  links_[a][b].resetting_until = links_[b][a].resetting_until = back;
+  world_.At(back, [this, a, b] {
+    on_link_up_(a, b);
+    on_link_up_(b, a);
+  });
+}
+
+void Network::ForEachLink(RankSet from, RankSet to, absl::FunctionRef<void(Rank, Rank, Link&)> visit) {
+  for (const Rank sender : from) {
+    for (const Rank recipient : to - RankSet::Of(sender)) visit(sender, recipient, links_[sender][recipient]);
+  }
+}
+
+}  // namespace epochcast::sim
