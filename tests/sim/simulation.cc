@@ -64,6 +64,10 @@ class Simulation {
         cluster_(stage_.cluster()),
         workload_(stage_, /*steady_holders=*/sheltered_) {
     stage_.ledger().broadcast.retention |= cluster_.config().retain_bytes || cluster_.config().retain_age;
+    // As while an operator changes the lease, one member at a time.
+    if (world.random().Chance(0.15)) {
+      for (Node& node : cluster_) node.config().lease = world.random().OneOf({250ms, 500ms, 800ms});
+    }
   }
 
   void Run() {
@@ -120,8 +124,14 @@ class Simulation {
     });
     for (const Rank rank : cluster_.running()) {
       auto& last = stage_.Add<Publisher>("last@" + cluster_[rank].name(), RankSet::Of(rank), absl::Seconds(60));
-      last.Publish({.payload = last.name()});
-      Await("B6: a sound node takes no broadcast", [&] { return !last.acknowledged().messages.empty(); }, 2ms);
+      int attempts = 0;
+      const auto acknowledged = [&] {
+        if (!last.acknowledged().messages.empty()) return true;
+        // A small budget may refuse it while others wait.
+        if (last.pending() == 0) last.Publish({.payload = absl::StrCat(last.name(), "#", ++attempts)});
+        return false;
+      };
+      Await("B6: a sound node takes no broadcast", acknowledged, 2ms);
       last.Close();
     }
   }

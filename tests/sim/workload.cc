@@ -20,6 +20,9 @@ Workload::Workload(Stage& stage, bool steady_holders)
   // A seed that leans to one primitive has the time to go deep in it.
   const int leaning = random_.OneOf({-1, 0, 1});
   for (int i = 0; i < 1 - leaning; ++i) AddElection(absl::StrCat("job", i), steady_holders);
+  if (leaning < 0 && random_.Chance(0.6)) {
+    for (const char* name : {"brief0", "brief1", "brief2"}) AddPassingElection(name);
+  }
   for (int i = 0; i < 2 + leaning; ++i) AddPublisher();
   AddReader(nullptr, /*follows=*/true);
   if (leaning < 0) return;
@@ -64,12 +67,28 @@ void Workload::AddElection(const std::string& name, bool steady_holders) {
   AddWatchers({.election = name});
   for (int64_t left = random_.Between(1, 3); left > 0; --left) {
     std::optional<Duration> ttl;
-    if (random_.Chance(0.4)) ttl = stage_.cluster().config().lease * random_.Between(2, 6) / 2;
+    if (random_.Chance(0.4)) ttl = random_.OneOf({800ms, 1000ms, 2000ms});
     auto& candidate = stage_.Add<Candidate>(absl::StrCat("c", candidates_.size()), everyone_, name, ttl);
     candidates_.push_back(&candidate);
     candidate.Campaign();
     if (!steady_holders) Repeat(random_.OneOf({500ms, 1500ms, 4000ms}), [this, &candidate] { Disturb(candidate); });
   }
+}
+
+// Its clients come and go, so that the name is folded and taken up again.
+void Workload::AddPassingElection(const std::string& name) {
+  auto& watcher =
+      stage_.Add<Watcher>(name + "-watcher", RankSet::Of(random_.Member(everyone_)), core::Watch{.election = name});
+  watcher.LookAway(1h);
+  Repeat(random_.OneOf({1500ms, 4000ms}), [this, name, &watcher] {
+    auto& candidate = stage_.Add<Candidate>(NextPayload(name), everyone_, name);
+    candidate.Campaign();
+    if (random_.Chance(0.7)) watcher.LookAway({});
+    world_.After(random_.Spread(2ms, 400ms), [this, &candidate, &watcher] {
+      random_.Chance(0.8) ? candidate.Resign() : candidate.Crash();
+      watcher.LookAway(1h);
+    });
+  });
 }
 
 void Workload::AddWatchers(const core::Watch& watch) {

@@ -30,6 +30,7 @@ class Workload {
   void AddPublisher();
   void AddReader(Publisher* publisher, bool follows);
   void AddElection(const std::string& name, bool steady_holders);
+  void AddPassingElection(const std::string& name);
   void AddWatchers(const core::Watch& watch);
 
   void PublishBurst(Publisher& publisher);

@@ -9,6 +9,13 @@ Watcher::Watcher(Setup setup, core::Watch watch)
   Advance();
 }
 
+void Watcher::LookAway(Duration span) {
+  Drop(call_);
+  connected_ = false;
+  current_ = {};
+  WakeAt(Now() + absl::FromChrono(span));
+}
+
 void Watcher::Advance() {
   if (std::exchange(store_generation_, node_.store_generation()) != node_.store_generation()) {
     log_ = &ledger_.epochs.watches.emplace_back(
@@ -20,9 +27,8 @@ void Watcher::Advance() {
 void Watcher::OnIndication(const core::EpochIndication& indication) {
   if (const auto* ended = std::get_if<core::Ended>(&indication)) {
     if (!absl::IsUnavailable(ended->status)) world_.Fail(name() + " was wrongly refused: " + ended->status.ToString());
-    if (std::exchange(connected_, false)) world_.Trace(name(), "loses its stream: ", ended->status);
-    current_ = {};
-    return WakeAt(Now() + absl::FromChrono(world_.random().Between(1ms, 150ms)));
+    if (connected_) world_.Trace(name(), "loses its stream: ", ended->status);
+    return LookAway(world_.random().Between(1ms, 150ms));
   }
   v1::WatchEpochsResponse response;
   service::Fill(std::get<core::Shown>(indication).epoch, node_.config(), !watch_.election.empty(), response);

@@ -10,12 +10,14 @@ class Watcher final : public Client {
   // `setup` has one endpoint.
   Watcher(Setup setup, core::Watch watch);
 
+  // Closes its stream, and opens another after `span`.
+  void LookAway(Duration span);
+
   Node& node() const { return node_; }
   // Of the node's present store.
   checkers::WatchLog& log() const { return *log_; }
   // Its timestamp is 0 with no leader, and while there is no stream.
   const checkers::Shown& current() const { return current_; }
-  bool connected() const { return connected_; }
 
  private:
   void Advance() override;

@@ -143,9 +143,9 @@ TEST(Eventual, S6AHigherReportDrawsOneOfferAboveIt) {
   core::PutNumber(core::keys::Kind::kEventualTs, 100, write);
   records.Apply(write);
   cluster['A'].disk().Replace(records);
-  // A hears D and is heard, but can start nothing, so it reports 100 with every heartbeat.
   cluster.Start("A");
   cluster.RunUntil([&] { return cluster.StoredTs('D') > 100; });
+  // Until it can start the new epoch, A repeats its report with every heartbeat.
   cluster['A'].disk().Stall(kTimeout / 2);
   cluster.RunFor(10 * kTimeout);
 
@@ -168,29 +168,32 @@ TEST(Eventual, S7OneCutLinkDoesNotMakeTimestampsClimb) {
 
 TEST(Eventual, S8AnEpochIsWrittenOnceBeforeItIsShown) {
   FourMembers cluster;
-  cluster.RunFor(3s);
-  // Without a majority the leased election writes nothing.
-  cluster.Crash("CD");
-  cluster.RunUntil([&] { return cluster['A'].disk().busy(core::Lane::kControl); });
-  const size_t writes = cluster['A'].disk().writes(core::Lane::kControl);
-  cluster['A'].disk().Stall(100ms);
-  cluster.RunFor(90ms);
+  Disk& disk = cluster['A'].disk();
+  const size_t puts = disk.puts(core::keys::Kind::kEventualTs);
+  cluster.Crash("D");
+  cluster.RunFor(kTimeout / 2);
+  disk.Stall(kTimeout);
+  cluster.RunUntil([&] { return cluster.AgreeOn('C', "BC"); });
+  cluster.RunFor(kTimeout / 5);
   EXPECT_EQ(cluster.Ts('A'), 4);
 
-  cluster.RunUntil([&] { return cluster.AgreeOn('B', "AB"); });
+  cluster.RunUntil([&] { return cluster.AgreeOn('C', "ABC"); });
   EXPECT_EQ(cluster.StoredTs('A'), cluster.Ts('A'));
-  EXPECT_EQ(cluster['A'].disk().writes(core::Lane::kControl), writes);
+  cluster.RunFor(10 * kTimeout);
+  EXPECT_EQ(disk.puts(core::keys::Kind::kEventualTs), puts + 1);
 }
 
 TEST(Eventual, S8DyingDuringTheWriteShowsNothing) {
   FourMembers cluster;
-  cluster.RunFor(3s);
-  cluster.Crash("CD");
-  cluster['A'].CrashDuringNextWrite(core::Lane::kControl);
-  cluster.RunUntil([&] { return cluster.AgreeOn('B', "B"); });
+  cluster.Crash("D");
+  cluster.RunFor(kTimeout / 2);
+  cluster['A'].disk().Stall(kTimeout);
+  cluster.RunUntil([&] { return core::LoadNumber(cluster['A'].disk().reader(), core::keys::Kind::kEventualTs) > 4; });
+  cluster.RunFor(10ms);
+
+  cluster.Crash("A");
   cluster.RunFor(kTimeout);
 
-  EXPECT_FALSE(cluster['A'].running());
   EXPECT_THAT(cluster.Started('A'), ElementsAre(4));
   EXPECT_EQ(cluster.StoredTs('A'), 4);
 }

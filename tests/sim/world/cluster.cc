@@ -28,10 +28,12 @@ Cluster::Cluster(World& world, const ClusterOptions& options)
   for (const Rank self : config.everyone()) {
     config.self = self;
     Node& node = nodes_.emplace_back(world, config, options.disk, options.clocks_drift);
-    node.control().Connect({[this, self](Rank to, auto message) { SendHeartbeat(self, to, std::move(message)); },
-                            [](const core::EpochIndication&) {}});
-    node.replicate().Connect({[this, self](Rank to, auto message) { SendReplication(self, to, std::move(message)); },
-                              [this, &node](const core::BroadcastIndication& indication) { Audit(node, indication); }});
+    node.control().Connect(
+        {[this, self](Rank to, internal::Heartbeat&& message) { SendHeartbeat(self, to, std::move(message)); },
+         [](const core::EpochIndication&) {}});
+    node.replicate().Connect(
+        {[this, self](Rank to, core::OutgoingReplication&& message) { SendReplication(self, to, std::move(message)); },
+         [this, &node](const core::BroadcastIndication& indication) { Audit(node, indication); }});
   }
 }
 
@@ -60,22 +62,26 @@ bool Cluster::Converged() const {
 }
 
 template <class Core>
-void Cluster::Send(Rank from, Rank to, core::Lane which, Lane<Core>& lane, typename Core::Incoming message) {
-  network_.Send(from, to, which, [this, from, to, &lane, message = std::move(message)]() mutable {
+void Cluster::Send(Rank from, Rank to, core::Lane which, Lane<Core>& lane, typename Core::Incoming&& message) {
+  // Moving a message costs as much as making one, so only a pointer travels.
+  const auto sent = std::make_shared<typename Core::Incoming>(std::move(message));
+  network_.Send(from, to, which, [this, from, to, &lane, sent] {
     if (world_.Traces(Detail::kMessages) && lane.running()) {
-      world_.Trace(config().NameOf(to), "from ", config().NameOf(from), ": ", message.ShortDebugString());
+      world_.Trace(config().NameOf(to), "from ", config().NameOf(from), ": ", sent->ShortDebugString());
     }
-    lane.Input(
-        [from, message = std::move(message)](auto& driver) mutable { driver.OnPeerMessage(from, std::move(message)); });
+    const bool duplicated = sent.use_count() > 1;
+    lane.Input([from, own = duplicated ? std::make_shared<typename Core::Incoming>(*sent) : sent](auto& driver) {
+      driver.OnPeerMessage(from, std::move(*own));
+    });
   });
 }
 
-void Cluster::SendHeartbeat(Rank from, Rank to, internal::Heartbeat message) {
+void Cluster::SendHeartbeat(Rank from, Rank to, internal::Heartbeat&& message) {
   if (control_tap) control_tap(from, to, message);
   Send(from, to, core::Lane::kControl, (*this)[to].control(), std::move(message));
 }
 
-void Cluster::SendReplication(Rank from, Rank to, core::OutgoingReplication outgoing) {
+void Cluster::SendReplication(Rank from, Rank to, core::OutgoingReplication&& outgoing) {
   for (const core::BatchPtr& batch : outgoing.batches) *outgoing.message.add_batches() = *batch;
   if (replicate_tap) replicate_tap(from, to, outgoing.message);
   Send(from, to, core::Lane::kReplicate, (*this)[to].replicate(), std::move(outgoing.message));

@@ -52,9 +52,9 @@ class Cluster {
 
  private:
   template <class Core>
-  void Send(Rank from, Rank to, core::Lane which, Lane<Core>& lane, typename Core::Incoming message);
-  void SendHeartbeat(Rank from, Rank to, internal::Heartbeat message);
-  void SendReplication(Rank from, Rank to, core::OutgoingReplication outgoing);
+  void Send(Rank from, Rank to, core::Lane which, Lane<Core>& lane, typename Core::Incoming&& message);
+  void SendHeartbeat(Rank from, Rank to, internal::Heartbeat&& message);
+  void SendReplication(Rank from, Rank to, core::OutgoingReplication&& outgoing);
   void OnLinkUp(Rank from, Rank to);
   void Audit(const Node& node, const core::BroadcastIndication& indication);
 

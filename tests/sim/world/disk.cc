@@ -93,8 +93,9 @@ void Disk::Persist(Queue& queue, size_t count) {
   for (; count > 0; --count, queue.waiting.pop_front()) {
     synced_.Apply(queue.waiting.front());
     for (const core::Mutation& mutation : queue.waiting.front().mutations) {
-      if (mutation.kind == core::Mutation::Kind::kPut &&
-          mutation.key[0] == static_cast<char>(core::keys::Kind::kBody)) {
+      if (mutation.kind != core::Mutation::Kind::kPut) continue;
+      ++puts_.at(mutation.key[0]);
+      if (mutation.key[0] == static_cast<char>(core::keys::Kind::kBody)) {
         ever_held_.Advance(core::Position{core::OriginId(core::keys::NumberIn(mutation.key, 0)),
                                           core::Seq(core::keys::NumberIn(mutation.key, 1))});
       }

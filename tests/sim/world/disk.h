@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <functional>
 #include <map>
@@ -53,6 +54,7 @@ class Disk {
   // Every batch that was ever synced here, whatever became of it.
   const core::Frontier& ever_held() const { return ever_held_; }
   size_t writes(core::Lane lane) const { return queues_[Index(lane)].writes; }
+  size_t puts(core::keys::Kind kind) const { return puts_[static_cast<size_t>(kind)]; }
   bool busy(core::Lane lane) const { return !queues_[Index(lane)].waiting.empty(); }
 
   void Submit(core::Lane lane, core::Write write);
@@ -81,6 +83,7 @@ class Disk {
   Records synced_;
   Records latest_;
   core::Frontier ever_held_;
+  std::array<size_t, 128> puts_{};  // By kind, once synced.
   Time stalled_until_{};
   std::array<Queue, 2> queues_;
 };

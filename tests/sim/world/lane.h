@@ -33,7 +33,7 @@ class Lane final : private service::Host<Core> {
   using Driver = service::Driver<Core>;
 
   struct Wiring {
-    std::function<void(Rank to, typename Core::Outgoing)> send;
+    std::function<void(Rank to, typename Core::Outgoing&&)> send;
     // Sees each indication as it leaves the core.
     std::function<void(const typename Core::Indication&)> audit;
   };

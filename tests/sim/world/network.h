@@ -21,7 +21,7 @@ class Network {
  public:
   Network(World& world, RankSet everyone, Weather weather, std::function<void(Rank from, Rank to)> on_link_up);
 
-  // Calls `arrive` once for each copy that gets through. A copy of `arrive` is a copy of the message.
+  // Calls `arrive` once for each copy that gets through.
   void Send(Rank from, Rank to, core::Lane lane, std::function<void()> arrive);
 
   void CutOneWay(RankSet from, RankSet to);

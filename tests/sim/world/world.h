@@ -17,6 +17,7 @@ namespace epochcast::sim {
 using std::chrono_literals::operator""us;
 using std::chrono_literals::operator""ms;
 using std::chrono_literals::operator""s;
+using std::chrono_literals::operator""h;
 
 using core::Duration;
 using core::Rank;
