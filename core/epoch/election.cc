@@ -39,7 +39,7 @@ EpochTs Election::Fold(Write& out) {
   return last_ts;
 }
 
-void Election::Step(const Surroundings& around, const Bid* bid, EpochTs above, Write& out) {
+void Election::Step(const Surroundings& around, const Bid* bid, Forgotten forgotten, Write& out) {
   const Rank self = around.config.self;
   deadline_ = kNever;
   if (written_ && written_ <= around.synced_write) {
@@ -60,11 +60,11 @@ void Election::Step(const Surroundings& around, const Bid* bid, EpochTs above, W
   }
   renewing_ = false;
   if (trusted == self) {
-    Lead(around, *bid, above, out);
+    Lead(around, *bid, forgotten.by_peers, out);
   } else if (trusted && around.may_promise) {
     Follow(trusted, around, out);
   }
-  Show(incumbent, around, out);
+  Show(incumbent, forgotten.here, around, out);
 
   const bool promise_synced = synced_.promised == record_.promised;
   stance_ = {
@@ -100,6 +100,11 @@ bool Election::Before(Instant deadline, const Surroundings& around) {
   if (around.now >= deadline) return false;
   deadline_ = std::min(deadline_, deadline);
   return true;
+}
+
+// Whether the peer's stance is known to be under a lease old. The time of receipt cannot show that.
+bool Election::SpokeRecently(Rank peer, const Surroundings& around) {
+  return Before(around.peers[peer].echoed + LessDrift(around.config.lease), around);
 }
 
 void Election::ReviewOffer(const Surroundings& around, const Bid* bid) {
@@ -147,20 +152,22 @@ std::optional<Sighting> Election::SightFirstHand(const Surroundings& around) {
   for (const Rank peer : around.config.peers()) {
     const std::optional<Offer>& offer = StanceOf(peer).offer;
     if (!offer || !offer->holding || !Before(around.peers[peer].current_at + offer->lease, around)) continue;
-    if (!latest || offer->ts > latest->ts) latest = Sighting{peer, offer->ts, offer->holder};
+    if (!latest || offer->ts > latest->ts)
+      latest = Sighting{peer, offer->ts, offer->holder, SpokeRecently(peer, around)};
   }
   return latest;
 }
 
-std::optional<Sighting> Election::FindIncumbent(const Surroundings& around, std::optional<Sighting> first_hand) const {
-  if (lease()) return Sighting{around.config.self, offer_->offer.ts, offer_->offer.holder};
+std::optional<Sighting> Election::FindIncumbent(const Surroundings& around, std::optional<Sighting> first_hand) {
+  if (lease()) return Sighting{around.config.self, offer_->offer.ts, offer_->offer.holder, /*recent=*/true};
   std::optional<Sighting> latest = std::move(first_hand);
   for (const Rank peer : around.current) {
     const std::optional<Sighting>& seen = StanceOf(peer).sighting;
     if (!seen || seen->leader == around.config.self || StanceOf(seen->leader).HasReleased(seen->ts)) continue;
-    if (latest && latest->ts >= seen->ts) continue;
+    if (latest && (latest->ts > seen->ts || (latest->ts == seen->ts && latest->recent))) continue;
     Reached(RarePath::kIncumbentKnownSecondHand);
     latest = seen;
+    latest->recent &= SpokeRecently(peer, around);
   }
   return latest;
 }
@@ -207,8 +214,11 @@ void Election::Follow(Rank leader, const Surroundings& around, Write& out) {
   promised_until_ = std::max(promised_until_, around.peers[leader].current_at + record_.lease);
 }
 
-void Election::Show(const std::optional<Sighting>& incumbent, const Surroundings& around, Write& out) {
-  if (incumbent && incumbent->ts > record_.shown_ts && !writing()) {
+void Election::Show(const std::optional<Sighting>& incumbent, EpochTs forgotten, const Surroundings& around,
+                    Write& out) {
+  // This node may have shown a later epoch and then folded the name. That is longer ago than a recent sighting.
+  const bool no_successor_forgotten = incumbent && (incumbent->recent || incumbent->ts > forgotten);
+  if (no_successor_forgotten && incumbent->ts > record_.shown_ts && !writing()) {
     record_.shown_ts = incumbent->ts;
     record_.last_ts = std::max(record_.last_ts, incumbent->ts);
     Store(around, out);

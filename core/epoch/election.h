@@ -21,6 +21,12 @@ struct Lease {
   Instant until;
 };
 
+// The highest timestamps of folded names, any of which may have been this election's.
+struct Forgotten {
+  EpochTs here;
+  EpochTs by_peers;  // Starting above this spares a new name a refusal.
+};
+
 // One node's part in one leased election (E3 to E5). A leader holds the lease while a majority has promised to
 // acknowledge nobody else. Everything here follows from the peers' stances and the time, so Step may run at any moment.
 class Election {
@@ -39,8 +45,7 @@ class Election {
   void SetStance(Rank peer, std::optional<Stance> stance) { peers_[peer] = std::move(stance); }
 
   // An offer stands until its lease lapses or `bid` names another call, so keep the bid while a grant runs.
-  // `above` is a hint for where a new offer should start.
-  void Step(const Surroundings& around, const Bid* bid, EpochTs above, Write& out);
+  void Step(const Surroundings& around, const Bid* bid, Forgotten forgotten, Write& out);
 
   const Stance& stance() const { return stance_; }
   std::optional<Lease> lease() const;
@@ -69,16 +74,17 @@ class Election {
 
   const Stance& StanceOf(Rank peer) const;
   bool Before(Instant deadline, const Surroundings& around);
+  bool SpokeRecently(Rank peer, const Surroundings& around);
 
   void ReviewOffer(const Surroundings& around, const Bid* bid);
   void CountAcknowledgements(const Surroundings& around);
   void ReviewPromise(const Surroundings& around);
   std::optional<Sighting> SightFirstHand(const Surroundings& around);
-  std::optional<Sighting> FindIncumbent(const Surroundings& around, std::optional<Sighting> first_hand) const;
+  std::optional<Sighting> FindIncumbent(const Surroundings& around, std::optional<Sighting> first_hand);
   Rank HighestCandidate(const Surroundings& around, bool standing) const;
   void Lead(const Surroundings& around, const Bid& bid, EpochTs above, Write& out);
   void Follow(Rank leader, const Surroundings& around, Write& out);
-  void Show(const std::optional<Sighting>& incumbent, const Surroundings& around, Write& out);
+  void Show(const std::optional<Sighting>& incumbent, EpochTs forgotten, const Surroundings& around, Write& out);
   void Promise(OfferId id, Duration lease, const Surroundings& around, Write& out);
   void Release();
   void Store(const Surroundings& around, Write& out);

@@ -19,6 +19,7 @@ ElectionTable::ElectionTable(const Config& config, const KeyValueReader& store, 
   LoadEach<internal::ElectionRecord>(store, keys::Kind::kElection, [&](std::string_view key, const auto& record) {
     Contest& contest = Open(std::string(key.substr(1)));
     contest.election.Recover(record, now);
+    contest.live_at = now;
     Publish(contest);
   });
 }
@@ -94,8 +95,7 @@ void ElectionTable::Step(Contest& contest, const Surroundings& around, EpochEffe
   const bool own = contest.name.empty();
   if (!contest.published) election.StartAbove(forgotten_ts_);
   const Bid* bid = !own ? contest.candidates.Choose(around.now, out) : stopping_ ? nullptr : &own_bid_;
-  // Starting above what peers have forgotten spares a new name a refusal.
-  election.Step(around, bid, own ? EpochTs() : peers_forgotten_ts_, out.write);
+  election.Step(around, bid, own ? Forgotten() : Forgotten{forgotten_ts_, peers_forgotten_ts_}, out.write);
 
   if (election.writing()) writing_.push_back(contest.name);
   if (const std::optional<Lease> lease = election.lease(); lease && !own) contest.candidates.PromptChosen(*lease, out);
@@ -108,8 +108,9 @@ void ElectionTable::Step(Contest& contest, const Surroundings& around, EpochEffe
   const bool live = !own && (election.busy() || !contest.candidates.empty() || !contest.watchers.calls().empty());
   live_ = live_ + live - std::exchange(contest.live, live);
   if (live || own) contest.live_at = around.now;
-  // A name lingers for a lease, so that peers see its release before it goes.
-  if (around.now < contest.live_at + config_.lease) {
+  // A name lingers so that peers see its release, and until no sighting of its past can pass as recent, even second
+  // hand.
+  if (around.now < contest.live_at + 2 * config_.lease) {
     Publish(contest);
   } else if (contest.published) {
     Fold(contest, out.write);

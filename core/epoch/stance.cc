@@ -37,7 +37,7 @@ Stance Stance::FromEntry(const internal::ElectionEntry& entry, RankSet members) 
     stance.offer = Offer{EpochTs(offer.ts()), LeaseOf(offer.lease_micros()), offer.holding(), Share(offer.holder())};
   }
   if (const internal::Sighting& seen = entry.sighting(); members.contains(Rank(seen.leader()))) {
-    stance.sighting = Sighting{Rank(seen.leader()), EpochTs(seen.ts()), Share(seen.holder())};
+    stance.sighting = Sighting{Rank(seen.leader()), EpochTs(seen.ts()), Share(seen.holder()), seen.recent()};
   }
   return stance;
 }
@@ -59,6 +59,7 @@ void Stance::ToEntry(internal::ElectionEntry& entry) const {
     internal::Sighting& out = *entry.mutable_sighting();
     out.set_leader(sighting->leader.value());
     out.set_ts(sighting->ts.value());
+    out.set_recent(sighting->recent);
     if (sighting->holder) out.set_holder(*sighting->holder);
   }
 }

@@ -39,6 +39,7 @@ struct Sighting {
   Rank leader;
   EpochTs ts;
   Holder holder;
+  bool recent = false;
 };
 
 // What one node says about one election. ElectionEntry in peer.proto explains the fields.

@@ -172,6 +172,23 @@ TEST(Retention, AMemberThatNobodyCanSupplyInstallsTheFloorWithItsKeys) {
   EXPECT_THAT(ReadFrom(cluster, 'C', cursor).payloads, ElementsAre("kept"));
 }
 
+TEST(Retention, ForgetsAKeyADayAfterItsMessageIsDropped) {
+  SimCluster cluster({.nodes = 1});
+  cluster.Await(cluster.Broadcast('A', "dropped", "old"));
+  cluster.Await(cluster.Send('A', core::Trim{ReadFrom(cluster, 'A', "start").cursor}));
+  cluster.Await(cluster.Broadcast('A', "kept", "new"));
+  const auto resend_after = [&](Duration span) {
+    cluster['A'].StepWallClock(span);
+    cluster.RunFor(1h + 100s);
+    cluster.Await(cluster.Broadcast('A', "dropped", "old"));
+    cluster.Await(cluster.Broadcast('A', "kept", "new"));
+    return ReadFrom(cluster, 'A', "start").payloads;
+  };
+
+  EXPECT_THAT(resend_after(21h), ElementsAre("kept"));
+  EXPECT_THAT(resend_after(2h), ElementsAre("kept", "dropped"));
+}
+
 TEST(Restore, KeepsTheBackupRaisesTokensAndRefusesANewerCursor) {
   SimCluster cluster;
   cluster.Await(cluster.Broadcast('A', "one"));

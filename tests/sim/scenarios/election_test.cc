@@ -163,7 +163,7 @@ TEST(Election, NamesUsedOnceLeaveNothingBehind) {
   for (int first = 0; first < names && cluster.world().failure().empty(); first += kAtOnce) {
     UseNames(cluster, first, kAtOnce);
     cluster.RunFor(kTimeout);
-    ASSERT_LE(cluster['A'].disk().synced().size(), records + 3 * kAtOnce);
+    ASSERT_LE(cluster['A'].disk().synced().size(), records + 4 * kAtOnce);
   }
   cluster.RunFor(6 * kTimeout);
 
@@ -188,6 +188,53 @@ TEST(Election, AForgottenNameStartsAboveItsLastTokenAfterEveryNodeRestarts) {
   cluster.RunUntil([&] { return second.token() != 0; });
 
   EXPECT_GT(second.token(), token);
+}
+
+// A connection that stalls delivers old heartbeats when it recovers.
+TEST(Election, ALateHeartbeatDoesNotBringBackAnEpochOfAForgottenName) {
+  for (const char recipient : {'D', 'E'}) {
+    SCOPED_TRACE(recipient == 'E' ? "first hand" : "second hand");
+    SimCluster cluster({.nodes = 5});
+    cluster.Cut("A", "DE");
+    cluster.Cut("D", "BC");
+    internal::Heartbeat late;
+    cluster.nodes().control_tap = [&](Rank from, Rank to, const internal::Heartbeat& heartbeat) {
+      if (from == cluster['A'].rank() && to == cluster[recipient].rank()) late = heartbeat;
+    };
+    Watcher& watcher = cluster.Watch('E', {.election = "job"});
+    for (const char* node : {"A", "B"}) {
+      Candidate& candidate = cluster.Campaign(node, "job");
+      cluster.RunUntil([&] { return candidate.token() != 0; });
+      cluster.RunFor(kTimeout / 2);
+      cluster.nodes().control_tap = nullptr;
+      candidate.Resign();
+    }
+    watcher.LookAway(8 * kTimeout);
+    cluster.RunFor(9 * kTimeout);
+    const size_t shown = watcher.log().shown.size();
+
+    cluster[recipient].control().Input(
+        [&](auto& driver) { driver.OnPeerMessage(cluster['A'].rank(), std::move(late)); });
+    cluster.RunFor(kTimeout);
+
+    EXPECT_EQ(watcher.log().shown.size(), shown);
+  }
+}
+
+TEST(Election, ANodeShowsAHolderWhoseTokenIsBelowWhatItHasForgotten) {
+  SimCluster cluster;
+  cluster.Crash("C");
+  Candidate& holder = cluster.Campaign("A", "old");
+  cluster.RunUntil([&] { return holder.token() != 0; });
+  for (int i = 0; i < 2; ++i) {
+    UseNames(cluster, i, 1);
+    cluster.RunFor(6 * kTimeout);
+  }
+  cluster['C'].ReplaceStore();
+  cluster.Start("C");
+
+  const Watcher& watcher = cluster.Watch('C', {.election = "old"});
+  cluster.RunUntil([&] { return watcher.current().ts == holder.token(); }, kTimeout);
 }
 
 TEST(Election, LimitsGiveErrorsThatNameThem) {
