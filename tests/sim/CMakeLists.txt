@@ -26,3 +26,5 @@ epochcast_test(
   SOURCES scenarios/broadcast_test.cc scenarios/disk_test.cc scenarios/election_test.cc scenarios/eventual_test.cc
           scenarios/sim_cluster.cc
   LIBRARIES epochcast_sim)
+
+add_test(NAME mutants_apply COMMAND ${PROJECT_SOURCE_DIR}/scripts/mutate --check)
