@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "core/storage/key_value.h"
+
+namespace rocksdb {
+class DB;
+class Iterator;
+}  // namespace rocksdb
+
+namespace epochcast::persistence {
+
+// Logs why the node cannot go on, and exits with status 1 without running anything else.
+[[noreturn]] void StopNode(const absl::Status& cause);
+
+// DATA_LOSS that names the store, what is wrong with it, and the remedy.
+absl::Status DamageIn(const std::filesystem::path& store, const std::string& what);
+
+// RocksDB, set up for a node's records. Any thread may call it. A failed read or background job stops the node.
+class Database final : public core::KeyValueReader {
+ public:
+  enum class Mode { kCreate, kExisting };
+
+  // Walks every record, in key order, as of the moment that it was made.
+  class Snapshot {
+   public:
+    explicit Snapshot(const Database& database);
+    ~Snapshot();
+
+    // False at the end. The views last until the next call.
+    bool Next(std::string_view& key, std::string_view& value);
+
+   private:
+    const Database& database_;
+    std::unique_ptr<rocksdb::Iterator> iterator_;
+    bool started_ = false;
+  };
+
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& path, Mode mode);
+  ~Database() override;
+
+  bool Get(std::string_view key, std::string& value) const override;
+  void Scan(std::string_view prefix, std::string_view from, Visitor visit) const override;
+  [[noreturn]] void Damaged(const std::string& what) const override;
+
+  // Applies all of the writes or none, and syncs them once.
+  absl::Status Commit(std::span<const core::Write> writes);
+  // Moves everything from the write-ahead log into tables.
+  absl::Status Flush();
+  // Frees the space of what was erased in the range.
+  void Compact(std::string_view from, std::string_view to);
+  // Makes Compact return at once, from now on.
+  void CancelCompactions();
+
+  // Rises with every mutation, across restarts too.
+  uint64_t sequence() const;
+  uint64_t approximate_bytes() const;
+  bool has_uncompacted_erasures() const;
+
+ private:
+  Database(std::filesystem::path path, std::unique_ptr<rocksdb::DB> db);
+
+  std::filesystem::path path_;
+  std::unique_ptr<rocksdb::DB> db_;
+};
+
+}  // namespace epochcast::persistence

@@ -1,0 +1,135 @@
+#include "persistence/store.h"
+
+#include <algorithm>
+#include <future>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/storage/identity.h"
+#include "core/storage/keys.h"
+#include "epochcast/internal/records.pb.h"
+#include "persistence/backup_format.h"
+#include "spdlog/spdlog.h"
+
+namespace epochcast::persistence {
+namespace {
+
+namespace keys = core::keys;
+
+absl::Status CommitOne(Database& database, const core::Write& write) { return database.Commit({&write, 1}); }
+
+absl::Status CreateIfAbsent(const DataDir& directory, const Store::Options& options) {
+  if (directory.has_store()) return absl::OkStatus();
+  if (std::error_code ignored; std::filesystem::exists(directory.path() / kBackupName, ignored)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        directory.path().string(), " holds a backup. Make a data directory from it with `epochcast restore`"));
+  }
+  return directory.CreateStore(
+      [&](Database& database) { return CommitOne(database, Label(options.name, options.members)); });
+}
+
+absl::Status CheckOrTakeLabel(const DataDir& directory, Database& database, const Store::Options& options) {
+  internal::StoreLabel label;
+  std::string value;
+  if (!database.Get(keys::Of(keys::Kind::kLabel), value) || !label.ParseFromString(value)) {
+    return DamageIn(directory.store_path(), "it has no label, so its MANIFEST file has lost records");
+  }
+  const auto refuse = [&](const auto&... cause) {
+    return absl::FailedPreconditionError(absl::StrCat("the data directory ", directory.path().string(), " ", cause...));
+  };
+  if (label.format_version() != keys::kFormatVersion) {
+    return refuse("has format version ", label.format_version(), ", and this epochcast reads version ",
+                  keys::kFormatVersion, ". Run a newer epochcast");
+  }
+  if (label.name().empty()) return CommitOne(database, Label(options.name, options.members));
+  if (label.name() != options.name) {
+    return refuse("belongs to member ", label.name(), ", not ", options.name, ". Check --name and --data-dir");
+  }
+  if (!std::ranges::equal(label.members(), options.members)) {
+    return refuse("belongs to a cluster of ", absl::StrJoin(label.members(), ", "), ", but --members names ",
+                  absl::StrJoin(options.members, ", "),
+                  ". Check --members. To change the members, back the cluster up and restore it");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RecoverFromLostWrites(const DataDir& directory, Database& database, SyncedMark& mark, bool has_peers) {
+  if (database.sequence() >= mark.Read()) return absl::OkStatus();
+  const std::string loss = "its write-ahead log (*.log) or its MANIFEST file has lost writes that were synced";
+  if (!has_peers) return DamageIn(directory.store_path(), loss);
+  spdlog::warn("the store {} is damaged: {}. This node becomes a learner, and repairs it from the other members",
+               directory.store_path().string(), loss);
+  if (absl::Status forgot = CommitOne(database, core::ForgetIdentity(database)); !forgot.ok()) return forgot;
+  mark.Write(database.sequence());
+  return mark.Sync();
+}
+
+}  // namespace
+
+core::Write Label(const std::string& name, const std::vector<std::string>& members) {
+  internal::StoreLabel label;
+  label.set_format_version(keys::kFormatVersion);
+  label.set_name(name);
+  label.mutable_members()->Add(members.begin(), members.end());
+  core::Write write;
+  write.Put(keys::Of(keys::Kind::kLabel), label.SerializeAsString());
+  return write;
+}
+
+absl::StatusOr<std::unique_ptr<Store>> Store::Open(Options options) {
+  auto directory = DataDir::Lock(options.data_dir);
+  if (!directory.ok()) return directory.status();
+  if (absl::Status created = CreateIfAbsent(*directory, options); !created.ok()) return created;
+  auto database = Database::Open(directory->store_path(), Database::Mode::kExisting);
+  if (!database.ok()) return database.status();
+  auto mark = SyncedMark::Open(directory->store_path());
+  if (!mark.ok()) return mark.status();
+
+  absl::Status status = CheckOrTakeLabel(*directory, **database, options);
+  if (status.ok()) status = RecoverFromLostWrites(*directory, **database, *mark, options.members.size() > 1);
+  if (!status.ok()) return status;
+  return std::unique_ptr<Store>(
+      new Store(std::move(options), *std::move(directory), *std::move(database), *std::move(mark)));
+}
+
+Store::Store(Options options, DataDir directory, std::unique_ptr<Database> database, SyncedMark mark)
+    : options_(std::move(options)),
+      directory_(std::move(directory)),
+      database_(std::move(database)),
+      mark_(std::move(mark)),
+      reclaimer_(std::in_place, *database_),
+      committer_(std::in_place, [this](std::span<const core::Write> writes) { Commit(writes); }) {}
+
+Store::~Store() {
+  committer_.reset();
+  reclaimer_.reset();
+  if (const absl::Status flushed = database_->Flush(); !flushed.ok()) StopNode(flushed);
+  mark_.Write(database_->sequence());
+}
+
+void Store::Submit(core::Write write, std::function<void()> on_synced) {
+  committer_->Submit(std::move(write), std::move(on_synced));
+}
+
+void Store::Apply(core::Write write) {
+  const auto synced = std::make_shared<std::promise<void>>();
+  const std::future<void> wait = synced->get_future();
+  Submit(std::move(write), [synced] { synced->set_value(); });
+  wait.wait();
+}
+
+uint64_t Store::free_bytes() const {
+  std::error_code error;
+  const std::filesystem::space_info space = std::filesystem::space(directory_.store_path(), error);
+  return error ? 0 : space.available;
+}
+
+void Store::Commit(std::span<const core::Write> writes) {
+  const auto began = std::chrono::steady_clock::now();
+  mark_.Write(database_->sequence());
+  if (const absl::Status committed = database_->Commit(writes); !committed.ok()) StopNode(committed);
+  options_.on_sync(std::chrono::steady_clock::now() - began);
+  reclaimer_->OnCommitted(writes);
+}
+
+}  // namespace epochcast::persistence
