@@ -6,7 +6,8 @@ target_link_libraries(epochcast_cli_parts PUBLIC epochcast_client_logic absl::cl
 add_executable(epochcast command_line.cc main.cc)
 target_sources(epochcast PRIVATE broadcast.cc campaign.cc client_verb.cc epochs.cc status.cc stop_signals.cc
                                  subscribe.cc trim.cc watchdog.cc)
+target_sources(epochcast PRIVATE backup.cc dev.cc local_cluster.cc restore.cc serve.cc)
 target_compile_definitions(epochcast PRIVATE EPOCHCAST_VERSION="${PROJECT_VERSION}")
-target_link_libraries(epochcast PRIVATE epochcast_cli_parts epochcast::client CLI11::CLI11)
+target_link_libraries(epochcast PRIVATE epochcast_cli_parts epochcast::client epochcast_service CLI11::CLI11)
 # It runs once, so optimising CLI11 would only lengthen the build.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)

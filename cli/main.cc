@@ -5,6 +5,7 @@
 
 #include "cli/client_verbs.h"
 #include "cli/command_line.h"
+#include "cli/node_verbs.h"
 #include "cli/output.h"
 
 namespace epochcast::cli {
@@ -13,12 +14,16 @@ namespace {
 // In the order of the help.
 Verbs AllVerbs() {
   Verbs verbs;
+  verbs.push_back(DevVerb());
+  verbs.push_back(ServeVerb());
   verbs.push_back(BroadcastVerb());
   verbs.push_back(SubscribeVerb());
   verbs.push_back(EpochsVerb());
   verbs.push_back(CampaignVerb());
   verbs.push_back(StatusVerb());
   verbs.push_back(TrimVerb());
+  verbs.push_back(BackupVerb());
+  verbs.push_back(RestoreVerb());
   return verbs;
 }
 

@@ -1,0 +1,189 @@
+#include <sys/resource.h>
+
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "cli/node_verbs.h"
+#include "cli/stop_signals.h"
+#include "core/text.h"
+#include "service/members.h"
+#include "service/node.h"
+#include "spdlog/sinks/stdout_sinks.h"
+#include "spdlog/spdlog.h"
+
+namespace epochcast::cli {
+namespace {
+
+template <class... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+absl::Status InFlag(const char* flag, const absl::Status& status) {
+  return status.ok() ? status : Invalid(flag, ": ", status.message());
+}
+
+template <class Target>
+absl::Status ReadAddress(const char* flag, const std::optional<std::string>& text, Target& target) {
+  if (!text) return absl::OkStatus();
+  const absl::StatusOr<service::Address> address = service::ParseAddress(*text);
+  if (address.ok()) target = *address;
+  return InFlag(flag, address.status());
+}
+
+void StartLogging(const std::string& name, spdlog::level::level_enum level) {
+  spdlog::set_default_logger(spdlog::stderr_logger_mt(name));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %n %l: %v", spdlog::pattern_time_type::utc);
+  spdlog::set_level(level);
+  // gRPC would log every failed handshake. The node reports each cause once.
+  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
+}
+
+// Each client may have a connection of its own, and the usual limit is a tenth of what a node allows.
+void RaiseOpenFileLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+class Serve final : public Verb {
+  Help help() const override {
+    return {"serve", "Run one member of a cluster", R"help(
+A new cluster starts once every member is up. A member with an empty data directory rejoins by itself.
+SIGTERM or SIGINT hands leadership over and stops the node.
+
+Examples:
+  epochcast serve --data-dir data
+  epochcast serve --name n1 --data-dir /var/lib/epochcast --listen 0.0.0.0:7401 --peer-listen 0.0.0.0:7501 \
+                  --members n1=host1:7501,n2=host2:7501,n3=host3:7501 \
+                  --tls-cert n1.crt --tls-key n1.key --tls-ca ca.crt
+)help"};
+  }
+
+  void Declare(Flags& flags) override {
+    flags.Add("--name", "NAME", name_, "This member's name. A cluster of one is n1 by default");
+    flags.Add("--data-dir", "DIR", data_dir_, "Where it keeps its store").Required();
+    flags.Add("--members", "LIST", members_,
+              "Every member as NAME=HOST:PORT of its peer port. Default: this one alone");
+    flags.Add("--listen", "HOST:PORT", listen_, "The port for clients. Default: 127.0.0.1:7401");
+    flags.Add("--peer-listen", "HOST:PORT", peer_listen_, "The port for peers. Default: its address in --members");
+    flags.Add("--metrics-listen", "HOST:PORT", metrics_listen_, "Serve Prometheus metrics at /metrics");
+    flags.Add("--lease", "DURATION", lease_, "How long a leader's lease lasts, from 100ms to 60s. Default: 500ms");
+    flags.Add("--retain-bytes", "SIZE", retain_bytes_, "Drop the oldest messages beyond this size, such as 10GiB");
+    flags.Add("--retain-age", "DURATION", retain_age_, "Drop messages older than this, such as 7d");
+    flags.Add("--disk-reserve", "SIZE", disk_reserve_, "Refuse broadcasts below this much free disk. Default: 256MiB");
+    flags.Add("--tls-cert", "FILE", options_.tls.cert, "This member's certificate, for mutual TLS on both ports");
+    flags.Add("--tls-key", "FILE", options_.tls.key, "Its private key");
+    flags.Add("--tls-ca", "FILE", options_.tls.ca, "The CA that signs the certificates of members and clients");
+    flags.Add("--admin", "NAME", admins_, "With TLS, a certificate name that may trim and back up");
+    flags.AddSwitch("--insecure", options_.insecure, "Listen beyond loopback without TLS");
+    flags.Add("--join-without", "NAME", join_without_, "Let an empty node join although this member is gone for good");
+    flags.Add("--log-level", "LEVEL", log_level_, "debug, info, warning or error. Default: info");
+    for (Flag& flag : flags.all()) flag.FromEnvironment();
+  }
+
+  Exit Run() override {
+    for (const auto step : {&Serve::ReadMembers, &Serve::ReadPorts, &Serve::ReadLimits, &Serve::ReadAccess}) {
+      if (const absl::Status status = (this->*step)(); !status.ok()) return UsageError(std::string(status.message()));
+    }
+    const auto level = spdlog::level::from_str(log_level_);
+    if (level == spdlog::level::off) return UsageError("--log-level: write debug, info, warning or error");
+
+    BlockStopSignals();
+    RaiseOpenFileLimit();
+    StartLogging(options_.name(), level);
+    service::Node node(options_);
+    // Only a stuck disk takes this long, and all that was acknowledged is already on it.
+    const StopSignals signals(absl::Seconds(8), [&] { node.Stop(); });
+    return node.Run();
+  }
+
+  absl::Status ReadMembers() {
+    if (members_ && !name_) return Invalid("--name is required with --members");
+    const std::string name = name_.value_or("n1");
+    if (absl::Status named = service::CheckMemberName(name); !named.ok()) return InFlag("--name", named);
+    const auto members = members_ ? service::ParseMembers(*members_) : std::vector<service::Member>{{name}};
+    if (!members.ok()) return InFlag("--members", members.status());
+
+    core::Config& config = options_.config;
+    for (const service::Member& member : *members) {
+      config.members.push_back(member.name);
+      options_.peer_addresses[config.RankOf(member.name)] = member.address;
+    }
+    config.self = config.RankOf(name);
+    if (!config.self) return Invalid("--name ", name, " is not in --members: ", config.NamesOf(config.everyone()));
+    for (const std::string& gone : Flatten(join_without_)) {
+      const core::Rank rank = config.RankOf(gone);
+      if (!config.peers().contains(rank)) return Invalid("--join-without: ", core::Quote(gone), " is no other member");
+      config.join_without.insert(rank);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadPorts() {
+    if (!options_.config.peers().empty()) options_.peer_listen = options_.peer_addresses[options_.config.self];
+    absl::Status status = ReadAddress("--listen", listen_, options_.listen);
+    status.Update(ReadAddress("--peer-listen", peer_listen_, options_.peer_listen));
+    status.Update(ReadAddress("--metrics-listen", metrics_listen_, options_.metrics_listen));
+    if (status.ok() && options_.peer_listen == options_.listen) {
+      return Invalid("clients and peers need a port each, but both have ", options_.listen.ToString());
+    }
+    return status;
+  }
+
+  absl::Status ReadLimits() {
+    if (data_dir_.empty()) return Invalid("--data-dir is empty");
+    options_.data_dir = data_dir_;
+    options_.disk_reserve = disk_reserve_.bytes;
+    core::Config& config = options_.config;
+    config.lease = absl::ToChronoMicroseconds(lease_);
+    if (config.lease < core::kMinLease || config.lease > core::kMaxLease)
+      return Invalid("--lease is not from 100ms to 60s");
+    // Elsewhere 0 often means "no limit". Here it would delete everything.
+    if ((retain_bytes_ && retain_bytes_->bytes == 0) || (retain_age_ && *retain_age_ <= absl::ZeroDuration())) {
+      return Invalid("--retain-bytes and --retain-age must be above 0. Leave them out to keep everything");
+    }
+    if (retain_bytes_) config.retain_bytes = retain_bytes_->bytes;
+    if (retain_age_) config.retain_age = absl::ToChronoMicroseconds(std::min(*retain_age_, absl::Hours(1'000'000)));
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadAccess() {
+    options_.admins = Flatten(admins_);
+    const TlsFiles& tls = options_.tls;
+    if (tls.empty()) {
+      return admins_.empty() ? absl::OkStatus() : Invalid("--admin needs TLS, without which every client is an admin");
+    }
+    if (tls.cert.empty() || tls.key.empty() || tls.ca.empty()) {
+      return Invalid("TLS needs all of --tls-cert, --tls-key and --tls-ca");
+    }
+    return absl::OkStatus();
+  }
+
+  static std::vector<std::string> Flatten(const std::vector<std::string>& lists) {
+    return SplitList(absl::StrJoin(lists, ","));
+  }
+
+  service::NodeOptions options_;
+  std::optional<std::string> name_;
+  std::optional<std::string> members_;
+  std::string data_dir_;
+  std::optional<std::string> listen_ = "127.0.0.1:7401";
+  std::optional<std::string> peer_listen_;
+  std::optional<std::string> metrics_listen_;
+  absl::Duration lease_ = absl::FromChrono(options_.config.lease);
+  std::optional<ByteSize> retain_bytes_;
+  std::optional<absl::Duration> retain_age_;
+  ByteSize disk_reserve_{options_.disk_reserve};
+  std::vector<std::string> admins_;
+  std::vector<std::string> join_without_;
+  std::string log_level_ = "info";
+};
+
+}  // namespace
+
+std::unique_ptr<Verb> ServeVerb() { return std::make_unique<Serve>(); }
+
+}  // namespace epochcast::cli

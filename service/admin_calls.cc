@@ -1,0 +1,149 @@
+#include <future>
+
+#include "absl/strings/str_cat.h"
+#include "epochcast/v1/admin.pb.h"
+#include "persistence/backup_format.h"
+#include "service/api_call.h"
+#include "service/driver/translate.h"
+#include "service/random_id.h"
+
+namespace epochcast::service {
+namespace {
+
+using AdminCall = CoreCall<core::BroadcastCore>;
+
+v1::MemberState ToApi(core::MemberStatus::State state) {
+  using State = core::MemberStatus::State;
+  switch (state) {
+    case State::kFounding:
+      return v1::MEMBER_STATE_FOUNDING;
+    case State::kLearner:
+      return v1::MEMBER_STATE_LEARNER;
+    case State::kVoter:
+      return v1::MEMBER_STATE_VOTER;
+    case State::kStalled:
+      return v1::MEMBER_STATE_STALLED;
+    case State::kFull:
+      return v1::MEMBER_STATE_FULL;
+    case State::kUnheard:
+      break;
+  }
+  return v1::MEMBER_STATE_UNSPECIFIED;
+}
+
+v1::StatusResponse Describe(const core::Config& config, const core::BroadcastCore& core,
+                            const std::optional<core::Epoch>& epoch) {
+  const core::BroadcastStatus status = core.status();
+  v1::StatusResponse response;
+  response.set_name(config.NameOf(config.self));
+  response.set_version(EPOCHCAST_VERSION);
+  if (core.cluster()) response.set_cluster_id(absl::StrCat(absl::Hex(core.cluster().value(), absl::kZeroPad16)));
+  response.set_ready(status.ready.ok());
+  response.set_reason(std::string(status.ready.message()));
+  if (epoch) response.set_epoch_ts(epoch->ts.value());
+  for (const core::Rank rank : config.everyone()) {
+    const core::MemberStatus& member = status.members[rank];
+    v1::MemberStatus& out = *response.add_members();
+    out.set_name(config.NameOf(rank));
+    out.set_state(ToApi(member.state));
+    for (const core::Rank other : member.reaches & config.everyone()) {
+      if (other != rank) out.add_reaches(config.NameOf(other));
+    }
+    out.set_leader(epoch && epoch->leader == rank);
+    out.set_lag_bytes(member.lag_bytes);
+    out.set_kept_bytes(member.kept_bytes);
+    out.set_disk_free_bytes(member.disk_free_bytes);
+  }
+  return response;
+}
+
+class Status final : public AdminCall {
+ public:
+  Status(ReplicateLane& lane, ControlLane& control) : AdminCall(lane), control_(control) {}
+
+ private:
+  void OnOpen() override {
+    if (v1::StatusRequest request; !TakeRequest(request)) return;
+    const auto epoch = std::make_shared<std::optional<core::Epoch>>();
+    EventLoop::Task reply =
+        WhileOpen([this, epoch] { Reply(Encode(Describe(node_.config, lane_.Current(), *epoch))); });
+    control_.loop().Post([&control = control_, &home = loop_, epoch, reply = std::move(reply)] {
+      *epoch = control.Current().status().epoch;
+      home.Post(reply);
+    });
+  }
+
+  ControlLane& control_;
+};
+
+class Trim final : public AdminCall {
+ public:
+  using AdminCall::AdminCall;
+
+ private:
+  void OnOpen() override {
+    if (v1::TrimRequest request; RequireAdmin() && TakeRequest(request)) Ask(ToCore(request));
+  }
+  void OnAnswer(core::BroadcastIndication& indication) override { Fill(std::get<core::Page>(indication), response_); }
+  void OnEnded(absl::Status status) override {
+    if (Require(std::move(status))) Reply(Encode(response_));
+  }
+
+  v1::TrimResponse response_;
+};
+
+// Reads one chunk at a time, off the lane's thread, when the one before has left.
+class Backup final : public AdminCall {
+ public:
+  using AdminCall::AdminCall;
+
+ private:
+  // A snapshot keeps erased files on the disk, so a client may not sit on one.
+  static constexpr std::chrono::minutes kPatience{1};
+
+  void OnOpen() override {
+    if (v1::BackupRequest request; RequireAdmin() && TakeRequest(request) && TakeStreamSlot()) Ask(core::CatchUp{});
+  }
+
+  void OnEnded(absl::Status status) override {
+    if (!Require(std::move(status))) return;
+    encoder_.emplace(node_.store.records(), RandomId());
+    response_.set_estimated_bytes(node_.store.records().approximate_bytes());
+    OnDrained();
+    WatchProgress();
+  }
+
+  void OnDrained() override {
+    ++chunks_;
+    chunk_ = std::async(std::launch::async, [this, send = WhileOpen([this] { Send(chunk_.get()); })] {
+      std::string chunk = encoder_->NextChunk();
+      loop_.Post(send);
+      return chunk;
+    });
+  }
+
+  void Send(std::string chunk) {
+    if (chunk.empty()) return End(absl::OkStatus());
+    response_.set_chunk(std::move(chunk));
+    Write(Encode(response_));
+  }
+
+  void WatchProgress() {
+    loop_.After(kPatience, WhileOpen([this, before = chunks_] { chunks_ == before ? Cancel() : WatchProgress(); }));
+  }
+
+  std::optional<persistence::BackupEncoder> encoder_;
+  v1::BackupResponse response_;
+  uint64_t chunks_ = 0;
+  std::future<std::string> chunk_;  // Last, because its destructor waits for the reading thread.
+};
+
+}  // namespace
+
+void ServeAdmin(ReplicateLane& lane, ControlLane& control) {
+  Serve<Status>(kAdminService, "Status", lane, control);
+  Serve<Trim>(kAdminService, "Trim", lane);
+  Serve<Backup>(kAdminService, "Backup", lane);
+}
+
+}  // namespace epochcast::service

@@ -1,0 +1,93 @@
+#include "service/api_call.h"
+#include "service/driver/translate.h"
+
+namespace epochcast::service {
+namespace {
+
+using EpochCall = CoreCall<core::EpochCore>;
+
+class GetEpoch final : public EpochCall {
+ public:
+  using EpochCall::EpochCall;
+
+ private:
+  void OnOpen() override {
+    v1::GetEpochRequest request;
+    if (!TakeRequest(request)) return;
+    const auto epoch = lane_.Current().Current(ToCore(request));
+    if (!Require(epoch.status())) return;
+    v1::GetEpochResponse response;
+    Fill(*epoch, node_.config, /*named=*/!request.election().empty(), response);
+    Reply(Encode(response));
+  }
+};
+
+class WatchEpochs final : public EpochCall {
+ public:
+  using EpochCall::EpochCall;
+
+ private:
+  void OnOpen() override {
+    v1::WatchEpochsRequest request;
+    if (!TakeRequest(request) || !TakeStreamSlot()) return;
+    named_ = !request.election().empty();
+    Ask(ToCore(request));
+  }
+
+  void OnAnswer(core::EpochIndication& indication) override {
+    v1::WatchEpochsResponse response;
+    Fill(std::get<core::Shown>(indication).epoch, node_.config, named_, response);
+    Respond(response);
+  }
+
+  bool named_ = false;
+};
+
+class Campaign final : public EpochCall {
+ public:
+  using EpochCall::EpochCall;
+
+ private:
+  // A client that does not read its grants is not heard either, so its candidacy lapses.
+  static constexpr size_t kUnreadThatPauses = 16;
+
+  void OnOpen() override {
+    if (TakeStreamSlot()) Read();
+  }
+
+  void OnFrame(grpc::ByteBuffer& frame) override {
+    if (ending()) return;
+    v1::CampaignRequest message;
+    const absl::Status parsed = Parse(frame, message);
+    absl::StatusOr<core::EpochRequest> request = parsed.ok() ? ToCore(message, /*first=*/!has_asked()) : parsed;
+    if (!request.ok()) return Leave(request.status());
+    Ask(*std::move(request));
+    if (queued_frames() < kUnreadThatPauses) Read();
+  }
+
+  void OnDrained() override { Read(); }
+  void OnReadsEnd() override { Leave(absl::OkStatus()); }
+
+  void OnAnswer(core::EpochIndication& indication) override {
+    v1::CampaignResponse response;
+    Fill(indication, response);
+    Respond(response);
+  }
+
+  void Leave(absl::Status status) {
+    // The answers to its earlier requests go first.
+    lane_.Current();
+    Withdraw();
+    End(std::move(status));
+  }
+};
+
+}  // namespace
+
+void ServeEpochs(ControlLane& lane) {
+  Serve<GetEpoch>(kEpochService, "GetEpoch", lane);
+  Serve<WatchEpochs>(kEpochService, "WatchEpochs", lane);
+  Serve<Campaign>(kEpochService, "Campaign", lane);
+}
+
+}  // namespace epochcast::service

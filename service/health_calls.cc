@@ -1,0 +1,70 @@
+#include "absl/strings/str_cat.h"
+#include "core/text.h"
+#include "health.pb.h"
+#include "service/api_call.h"
+
+namespace epochcast::service {
+namespace {
+
+using grpc::health::v1::HealthCheckRequest;
+using Health = grpc::health::v1::HealthCheckResponse;
+
+class HealthCall : public CoreCall<core::BroadcastCore> {
+ public:
+  using CoreCall::CoreCall;
+
+ protected:
+  Health Examine() {
+    Health health;
+    if (!request_.service().empty() && !node_.ports.Serves(request_.service())) {
+      health.set_status(Health::SERVICE_UNKNOWN);
+    } else {
+      health.set_status(lane_.Current().status().ready.ok() ? Health::SERVING : Health::NOT_SERVING);
+    }
+    return health;
+  }
+
+  HealthCheckRequest request_;
+};
+
+class Check final : public HealthCall {
+ public:
+  using HealthCall::HealthCall;
+
+ private:
+  void OnOpen() override {
+    if (!TakeRequest(request_)) return;
+    const Health health = Examine();
+    if (health.status() != Health::SERVICE_UNKNOWN) return Reply(Encode(health));
+    End(absl::NotFoundError(absl::StrCat("there is no service ", core::Quote(request_.service()))));
+  }
+};
+
+class Watch final : public HealthCall {
+ public:
+  using HealthCall::HealthCall;
+
+ private:
+  static constexpr std::chrono::milliseconds kPeriod{200};
+
+  void OnOpen() override {
+    if (TakeRequest(request_) && TakeStreamSlot()) Report();
+  }
+
+  void Report() {
+    const Health health = Examine();
+    if (std::exchange(reported_, health.status()) != health.status()) Write(Encode(health), /*replaceable=*/true);
+    loop_.After(kPeriod, WhileOpen([this] { Report(); }));
+  }
+
+  Health::ServingStatus reported_ = Health::UNKNOWN;
+};
+
+}  // namespace
+
+void ServeHealth(ReplicateLane& lane) {
+  Serve<Check>(kHealthService, "Check", lane);
+  Serve<Watch>(kHealthService, "Watch", lane);
+}
+
+}  // namespace epochcast::service

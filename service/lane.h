@@ -1,0 +1,146 @@
+#pragma once
+
+#include <functional>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/broadcast/broadcast_core.h"
+#include "core/epoch/epoch_core.h"
+#include "epochcast/internal/peer_service.pb.h"
+#include "service/clock.h"
+#include "service/codec.h"
+#include "service/driver/driver.h"
+#include "service/event_loop.h"
+#include "service/node_context.h"
+#include "service/peer_links.h"
+
+namespace epochcast::service {
+
+void LogNotice(const core::Notice& notice);
+
+// How a core's messages travel.
+template <class Core>
+struct PeerProtocol;
+
+template <>
+struct PeerProtocol<core::EpochCore> {
+  using Frame = internal::ControlFrame;
+  static constexpr char kMethod[] = "Control";
+  static bool Replaceable(const internal::Heartbeat& /*heartbeat*/) { return true; }
+};
+
+template <>
+struct PeerProtocol<core::BroadcastCore> {
+  using Frame = internal::ReplicateFrame;
+  static constexpr char kMethod[] = "Replicate";
+  static bool Replaceable(const core::OutgoingReplication& outgoing) {
+    return outgoing.batches.empty() && !outgoing.message.has_floor_request() && !outgoing.message.has_floor_part();
+  }
+};
+
+// Hosts one core in a real node: its loop, its peer links and its clients' calls. All but loop().Post is for the thread
+// that calls Run.
+template <class Core>
+class Lane final : Host<Core>, PeerLinks::User {
+ public:
+  class Caller {
+   public:
+    virtual ~Caller() = default;
+    // Must not call the lane. After Ended the lane has forgotten the call.
+    virtual void OnIndication(typename Core::Indication& indication) = 0;
+  };
+
+  Lane(NodeContext& node, grpc::ServerCompletionQueue& queue)
+      : node_(node),
+        loop_(queue),
+        links_(node, loop_, Protocol::kMethod, *this),
+        driver_(node.config, node.store.records(), *this) {}
+
+  // Returns after loop().Quit(). `after_flush` sees the core in each new state.
+  void Run(const std::function<void(const Core&)>& after_flush) {
+    links_.Start();
+    loop_.Run([&] {
+      if (FlushIfDue()) after_flush(driver_.core());
+      return wake_at_;
+    });
+  }
+
+  core::CallId Open(Caller& caller) {
+    callers_[++last_call_] = &caller;
+    return last_call_;
+  }
+  void Request(core::CallId call, typename Core::Request request) { input().OnRequest(call, std::move(request)); }
+  void Close(core::CallId call) {
+    if (callers_.erase(call) != 0) Request(call, core::Close{});
+  }
+
+  // For giving the core an input.
+  Driver<Core>& input() {
+    wake_at_ = core::kLongAgo;
+    return driver_;
+  }
+  // The core as of now, even if this thread has just slept through a deadline.
+  const Core& Current() {
+    if (FlushIfDue()) input();
+    return driver_.core();
+  }
+
+  NodeContext& node() { return node_; }
+  EventLoop& loop() { return loop_; }
+  PeerLinks& links() { return links_; }
+
+ private:
+  using Protocol = PeerProtocol<Core>;
+
+  bool FlushIfDue() {
+    if (BootTime() < wake_at_) return false;
+    wake_at_ = driver_.Flush();
+    return true;
+  }
+
+  core::Moment Now() override { return {BootTime(), ReadClock(CLOCK_REALTIME).count()}; }
+
+  void Submit(core::Write write) override {
+    const core::WriteId id = write.id;
+    node_.store.Submit(std::move(write), [this, id] { loop_.Post([this, id] { input().OnSynced(id); }); });
+  }
+
+  void Send(core::Rank to, typename Core::Outgoing message) override {
+    const bool replaceable = Protocol::Replaceable(message);
+    links_.Send(to, EncodePeerFrame(std::move(message)), replaceable);
+  }
+
+  void Indicate(core::CallId call, typename Core::Indication indication) override {
+    const auto found = callers_.find(call);
+    if (found == callers_.end()) return;
+    Caller& caller = *found->second;
+    if (std::holds_alternative<core::Ended>(indication)) callers_.erase(found);
+    caller.OnIndication(indication);
+  }
+
+  void Log(const core::Notice& notice) override { LogNotice(notice); }
+  void RestartAsLearner() override { node_.restart_as_learner(); }
+
+  core::ClusterId cluster() const override { return driver_.core().cluster(); }
+  void OnLinkUp(core::Rank peer) override { input().OnLinkUp(peer); }
+
+  bool OnPeerFrame(core::Rank from, grpc::ByteBuffer& bytes) override {
+    if (!Decode(bytes, frame_) || !frame_.has_message()) return false;
+    input().OnPeerMessage(from, std::move(*frame_.mutable_message()));
+    return true;
+  }
+
+  NodeContext& node_;
+  EventLoop loop_;
+  PeerLinks links_;
+  Driver<Core> driver_;
+  core::Instant wake_at_ = core::kLongAgo;
+  typename Protocol::Frame frame_;
+  absl::flat_hash_map<core::CallId, Caller*> callers_;
+  core::CallId last_call_;
+};
+
+using ControlLane = Lane<core::EpochCore>;
+using ReplicateLane = Lane<core::BroadcastCore>;
+
+}  // namespace epochcast::service

@@ -1,0 +1,194 @@
+#include "service/node.h"
+
+#include <pthread.h>
+
+#include <future>
+#include <thread>
+
+#include "core/storage/identity.h"
+#include "service/api_call.h"
+#include "service/random_id.h"
+#include "spdlog/spdlog.h"
+
+namespace epochcast::service {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kDiskCheckPeriod(100);
+constexpr milliseconds kMetricsPeriod(250);
+constexpr milliseconds kCertificateCheckPeriod(5000);
+// How long a stopping node waits for its holders to resign.
+constexpr milliseconds kHandoverTime(150);
+
+void RunOn(EventLoop& loop, const EventLoop::Task& task) {
+  const auto done = std::make_shared<std::promise<void>>();
+  const std::future<void> wait = done->get_future();
+  loop.Post([&task, done] {
+    task();
+    done->set_value();
+  });
+  wait.wait();
+}
+
+// Both lanes, from one start to one stop.
+class Boot {
+ public:
+  Boot(NodeContext& node, Ports& ports)
+      : node_(node),
+        ports_(ports),
+        control_(node, ports.control_queue()),
+        replicate_(node, ports.replicate_queue()),
+        control_thread_([this] { RunControl(); }),
+        replicate_thread_([this] { RunReplicate(); }) {}
+
+  ~Boot() {
+    replicate_.loop().Post([this] { replicate_.input().Stop(); });
+    control_.loop().Post([this] { control_.input().Stop(); });
+    handed_over_.get_future().wait_for(kHandoverTime);
+    FinishLinks(control_);
+    FinishLinks(replicate_);
+    ports_.Close();
+    Join(control_, control_thread_);
+    Join(replicate_, replicate_thread_);
+    // Writes that are under way still report to the lanes.
+    node_.store.Apply({});
+  }
+
+ private:
+  void RunControl() {
+    pthread_setname_np(pthread_self(), "control");
+    ServeEpochs(control_);
+    if (node_.options.metrics_listen) {
+      control_.loop().Every(kMetricsPeriod, [this] { node_.metrics.Record(control_.Current().status()); });
+    }
+    bool stopped = false;
+    control_.Run([&](const core::EpochCore& core) {
+      if (core.stopped() && !std::exchange(stopped, true)) handed_over_.set_value();
+    });
+  }
+
+  void RunReplicate() {
+    pthread_setname_np(pthread_self(), "replicate");
+    ServeBroadcasts(replicate_);
+    ServeAdmin(replicate_, control_);
+    ServeHealth(replicate_);
+    const auto check_disk = [this] {
+      replicate_.input().core().OnDiskSpace(node_.store.free_bytes(), node_.options.disk_reserve);
+    };
+    check_disk();
+    replicate_.loop().Every(kDiskCheckPeriod, check_disk);
+    if (node_.options.metrics_listen) {
+      replicate_.loop().Every(kMetricsPeriod,
+                              [this] { node_.metrics.Record(replicate_.Current().status(), node_.open_streams); });
+    }
+    replicate_.Run([](const core::BroadcastCore&) {});
+  }
+
+  template <class Core>
+  static void FinishLinks(Lane<Core>& lane) {
+    RunOn(lane.loop(), [&] {
+      lane.Current();
+      lane.links().Finish();
+    });
+  }
+
+  template <class Core>
+  static void Join(Lane<Core>& lane, std::thread& thread) {
+    lane.loop().Post([&lane] {
+      lane.links().Cancel();
+      lane.loop().Quit();
+    });
+    thread.join();
+  }
+
+  NodeContext& node_;
+  Ports& ports_;
+  ControlLane control_;
+  ReplicateLane replicate_;
+  std::promise<void> handed_over_;
+  std::thread control_thread_;
+  std::thread replicate_thread_;
+};
+
+absl::Status CheckPorts(const NodeOptions& options) {
+  absl::Status status;
+  for (const auto& address : {std::optional(options.listen), options.peer_listen, options.metrics_listen}) {
+    if (address) status.Update(CheckCanListen(*address, /*loopback_only=*/options.tls.empty() && !options.insecure));
+  }
+  return status;
+}
+
+void LogStart(const NodeOptions& options) {
+  spdlog::info("epochcast {} is {} of {}, with clients on {}, peers on {}, data in {}, and {}", EPOCHCAST_VERSION,
+               options.name(), options.config.NamesOf(options.config.everyone()), options.listen.ToString(),
+               options.peer_listen ? options.peer_listen->ToString() : "no port", options.data_dir.string(),
+               options.tls.empty() ? "no TLS" : "mutual TLS");
+}
+
+core::Config ForNewBoot(core::Config config) {
+  config.boot_id = core::BootId(RandomId());
+  return config;
+}
+
+}  // namespace
+
+void LogNotice(const core::Notice& notice) {
+  using Level = core::Notice::Level;
+  const auto level = notice.level == Level::kDebug  ? spdlog::level::debug
+                     : notice.level == Level::kInfo ? spdlog::level::info
+                                                    : spdlog::level::warn;
+  spdlog::log(level, "{}", notice.text);
+}
+
+absl::Status Node::Run() {
+  if (absl::Status sound = CheckOwnCertificate(options_); !sound.ok()) return sound;
+  // A second copy of a running node is best told about the lock, and a node that must not listen makes no store.
+  const absl::Status can_listen = CheckPorts(options_);
+  if (absl::IsFailedPrecondition(can_listen)) return can_listen;
+  Metrics metrics(options_.config);
+  const auto store = persistence::Store::Open({options_.data_dir, options_.name(), options_.config.members,
+                                               [&](std::chrono::nanoseconds took) { metrics.ObserveSync(took); }});
+  if (!store.ok()) return store.status();
+  if (!can_listen.ok()) return can_listen;
+  if (options_.metrics_listen) {
+    if (absl::Status exposed = metrics.Expose(*options_.metrics_listen); !exposed.ok()) return exposed;
+  }
+
+  const Security security(options_);
+  while (true) {
+    const auto ports = Ports::Open(options_, security);
+    if (!ports.ok()) return ports.status();
+    LogStart(options_);
+    NodeContext node{options_, ForNewBoot(options_.config),           security, **ports, **store,
+                     metrics,  [this] { Interrupt(store_is_stale_); }};
+    {
+      const Boot boot(node, **ports);
+      AwaitInterruption();
+    }
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(store_is_stale_, false)) (*store)->Apply(core::ForgetIdentity((*store)->records()));
+    if (stopping_) return absl::OkStatus();
+  }
+}
+
+void Node::Interrupt(bool& reason) {
+  const std::lock_guard lock(mutex_);
+  reason = true;
+  interrupted_.notify_one();
+}
+
+// Meanwhile it watches the certificate, since gRPC says nothing when one expires or is replaced by a bad one.
+void Node::AwaitInterruption() {
+  absl::Status certificate;
+  std::unique_lock lock(mutex_);
+  while (!interrupted_.wait_for(lock, kCertificateCheckPeriod, [this] { return stopping_ || store_is_stale_; })) {
+    const absl::Status latest = CheckOwnCertificate(options_);
+    if (std::exchange(certificate, latest) == latest) continue;
+    latest.ok() ? spdlog::info("the TLS files are sound again")
+                : spdlog::error("new connections may fail: {}", std::string(latest.message()));
+  }
+  spdlog::info(stopping_ ? "stopping" : "restarting as a learner");
+}
+
+}  // namespace epochcast::service

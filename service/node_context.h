@@ -1,0 +1,29 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "core/config.h"
+#include "persistence/store.h"
+#include "service/complaints.h"
+#include "service/metrics.h"
+#include "service/node_options.h"
+#include "service/ports.h"
+#include "service/security.h"
+
+namespace epochcast::service {
+
+// What the two lanes of one boot share. Either thread may use all of it.
+struct NodeContext {
+  const NodeOptions& options;
+  const core::Config config;
+  const Security& security;
+  const Ports& ports;
+  persistence::Store& store;
+  Metrics& metrics;
+  const std::function<void()> restart_as_learner;
+  Complaints complaints;
+  std::atomic<size_t> open_streams = 0;
+};
+
+}  // namespace epochcast::service

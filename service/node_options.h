@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/config.h"
+#include "epochcast/client_options.h"
+#include "service/address.h"
+
+namespace epochcast::service {
+
+struct NodeOptions {
+  const std::string& name() const { return config.NameOf(config.self); }
+
+  core::Config config;  // The node fills in `boot_id`.
+  core::ByRank<Address> peer_addresses;
+  std::filesystem::path data_dir;
+  uint64_t disk_reserve = 256 * core::kMiB;
+
+  Address listen;
+  std::optional<Address> peer_listen;  // A cluster of one needs none.
+  std::optional<Address> metrics_listen;
+
+  TlsFiles tls;
+  std::vector<std::string> admins;
+  bool insecure = false;
+};
+
+}  // namespace epochcast::service

@@ -1,0 +1,203 @@
+#include "service/peer_links.h"
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "core/membership/handshake.h"
+#include "core/text.h"
+#include "epochcast/internal/peer_service.pb.h"
+#include "service/clock.h"
+#include "service/codec.h"
+#include "spdlog/spdlog.h"
+
+namespace epochcast::service {
+namespace {
+
+using core::Rank;
+using std::chrono::milliseconds;
+
+constexpr milliseconds kHandshakeTimeout(2000);
+constexpr milliseconds kRedialDelay(200);
+// Times the rank, so that two nodes that lose a link together do not dial together.
+constexpr milliseconds kRedialStagger(5);
+// Two dials that open this close together have crossed. A later one means that the peer has given the first up.
+constexpr milliseconds kCrossingTime(500);
+// Twice what the core keeps in flight.
+constexpr size_t kMaxQueuedBytes = 32 * core::kMiB;
+
+// The frames of both lanes hold a Hello in the same way.
+using HelloFrame = internal::ControlFrame;
+
+// gRPC's own accounts go on to list its source files.
+std::string Summary(const absl::Status& status) {
+  const absl::string_view text = status.message();
+  return absl::Utf8SafeCHexEscape(text.substr(0, std::min<size_t>(text.find(" {"), 500)));
+}
+
+}  // namespace
+
+template <class Base>
+class PeerLinks::Link final : public Base {
+ public:
+  Link(PeerLinks& links, Rank dialled) : Base(links.loop_), links_(links), end_{*this, dialled} {}
+
+  End& Track() {
+    links_.ends_.insert(&end_);
+    this->loop_.After(kHandshakeTimeout, this->WhileOpen([this] {
+      if (!end_.peer) this->Cancel();
+    }));
+    return end_;
+  }
+
+ private:
+  void OnOpen() override { links_.OnOpen(end_.dialled ? end_ : Track()); }
+  void OnFrame(grpc::ByteBuffer& frame) override { links_.OnFrame(end_, frame); }
+  void OnReadsEnd() override { end_.dialled ? Base::OnReadsEnd() : this->Finish(absl::OkStatus()); }
+  void OnClosed(const absl::Status& status) override { links_.OnClosed(end_, status); }
+
+  PeerLinks& links_;
+  End end_;
+};
+
+PeerLinks::PeerLinks(NodeContext& node, EventLoop& loop, std::string method, User& user)
+    : node_(node), loop_(loop), method_(std::move(method)), user_(user) {}
+
+void PeerLinks::Start() {
+  AcceptedStream::Listen(node_.ports.Find(kPeerService, method_), /*backlog=*/2,
+                         [this] { return std::make_shared<Link<AcceptedStream>>(*this, Rank()); });
+  for (const Rank peer : node_.config.peers()) DialAfter({}, peer);
+}
+
+void PeerLinks::Send(Rank to, const grpc::ByteBuffer& frame, bool replaceable) {
+  End* link = peers_[to].link;
+  if (link != nullptr && link->stream.queued_bytes() < kMaxQueuedBytes) link->stream.Write(frame, replaceable);
+}
+
+void PeerLinks::Finish() {
+  finished_ = true;
+  for (End* end : ends_) end->peer ? end->stream.Finish(absl::OkStatus()) : end->stream.Cancel();
+}
+
+void PeerLinks::Cancel() {
+  for (End* end : ends_) end->stream.Cancel();
+}
+
+void PeerLinks::DialAfter(core::Duration delay, Rank to) {
+  if (std::exchange(peers_[to].will_dial, true)) return;
+  loop_.After(delay, [this, to] {
+    Peer& peer = peers_[to];
+    peer.will_dial = false;
+    if (finished_ || peer.link != nullptr || peer.dial != nullptr) return;
+    const auto link = std::make_shared<Link<DialledStream>>(*this, to);
+    peer.dial = &link->Track();
+    link->Dial(NewPeerChannel(node_.options.peer_addresses[to], node_.security),
+               absl::StrCat("/", kPeerService, "/", method_));
+  });
+}
+
+void PeerLinks::OnOpen(End& end) {
+  end.opened_at = BootTime();
+  end.stream.Read();
+  if (finished_) return end.stream.Cancel();
+  if (end.dialled) Greet(end, end.dialled);
+}
+
+void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
+  end.stream.Read();
+  if (!end.peer) {
+    if (!end.stream.ending() && !finished_) OnHello(end, frame);
+  } else if (peers_[end.peer].link == &end && !user_.OnPeerFrame(end.peer, frame)) {
+    const std::string& name = node_.config.NameOf(end.peer);
+    Refuse(end, name,
+           absl::InvalidArgumentError(absl::StrCat(name, " sent a malformed message on its ", method_, " link")));
+  }
+}
+
+void PeerLinks::OnClosed(End& end, const absl::Status& status) {
+  ends_.erase(&end);
+  const Rank rank = end.dialled ? end.dialled : end.peer;
+  if (!rank || finished_) return;
+  Peer& peer = peers_[rank];
+  if (peer.dial == &end) peer.dial = nullptr;
+  if (peer.link == &end) peer.link = nullptr;
+  if (peer.link != nullptr) return;
+
+  if (!end.peer) ReportFailedDial(rank, status);
+  const bool was_sound = end.peer && BootTime() - end.opened_at > kRedialDelay;
+  DialAfter(kRedialStagger * node_.config.self.value() + (was_sound ? milliseconds(0) : kRedialDelay), rank);
+}
+
+void PeerLinks::Greet(End& end, Rank to) {
+  HelloFrame frame;
+  *frame.mutable_hello() = core::MakeHello(node_.config, user_.cluster(), to);
+  end.stream.Write(Encode(frame));
+}
+
+void PeerLinks::OnHello(End& end, grpc::ByteBuffer& frame) {
+  HelloFrame first;
+  if (!Decode(frame, first) || !first.has_hello()) {
+    return Refuse(end, "", absl::InvalidArgumentError("a peer link did not open with a Hello"));
+  }
+  const std::string claimed = end.dialled ? node_.config.NameOf(end.dialled) : first.hello().from();
+  // The certificate comes first, since a refusal of the Hello tells about the cluster.
+  absl::Status status = node_.security.CheckMember(end.stream.auth().get(), claimed);
+  const absl::StatusOr<Rank> from = core::CheckHello(node_.config, user_.cluster(), first.hello());
+  status.Update(from.status());
+  if (status.ok() && first.hello().from() != claimed) {
+    status = absl::FailedPreconditionError(
+        absl::StrCat(first.hello().from(), " answered at the address of ", claimed, "; check --members"));
+  }
+  if (!status.ok()) return Refuse(end, core::Quote(claimed), status);
+
+  if (end.dialled) {
+    if (peers_[*from].dial == &end) Adopt(end, *from);
+  } else if (OwnDialWins(*from)) {
+    end.stream.Finish(absl::AlreadyExistsError("the dials crossed"));
+  } else {
+    Greet(end, *from);
+    Adopt(end, *from);
+  }
+}
+
+bool PeerLinks::OwnDialWins(Rank peer) const {
+  const End* dial = peers_[peer].dial;
+  return node_.config.self < peer && dial != nullptr && BootTime() - dial->opened_at < kCrossingTime;
+}
+
+void PeerLinks::Adopt(End& end, Rank from) {
+  Peer& peer = peers_[from];
+  if (peer.link != nullptr) peer.link->stream.Cancel();
+  if (peer.dial != nullptr && peer.dial != &end) std::exchange(peer.dial, nullptr)->stream.Cancel();
+  peer.link = &end;
+  end.peer = from;
+  const std::string& name = node_.config.NameOf(from);
+  if (node_.complaints.Forget(core::Quote(name))) spdlog::info("connected to {}", name);
+  user_.OnLinkUp(from);
+}
+
+void PeerLinks::Refuse(End& end, const std::string& who, const absl::Status& cause) {
+  node_.metrics.CountRefusedLink();
+  const std::string text(cause.message());
+  if (node_.complaints.IsNew(who, text)) spdlog::error("{}", text);
+  end.stream.Finish(cause);
+  if (end.dialled) end.stream.Cancel();
+}
+
+void PeerLinks::ReportFailedDial(Rank to, const absl::Status& status) {
+  if (absl::IsAlreadyExists(status)) return;
+  const std::string& name = node_.config.NameOf(to);
+  const std::string address = node_.options.peer_addresses[to].ToString();
+  if (absl::IsFailedPrecondition(status) || absl::IsPermissionDenied(status)) {
+    if (node_.complaints.IsNew(core::Quote(name), Summary(status))) {
+      spdlog::error("refused at {}, the address of {}: {}", address, name, Summary(status));
+    }
+    return;
+  }
+  const std::string cause = absl::IsCancelled(status)       ? "no member answers"
+                            : absl::IsUnimplemented(status) ? "that is not a peer port; check --members"
+                                                            : Summary(status);
+  if (node_.complaints.IsNew(core::Quote(name), cause)) {
+    spdlog::warn("cannot connect to {} at {}: {}", name, address, cause);
+  }
+}
+
+}  // namespace epochcast::service

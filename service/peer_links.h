@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/ids.h"
+#include "service/node_context.h"
+#include "service/stream.h"
+
+namespace epochcast::service {
+
+// Keeps one link to each peer for one lane. A link is a stream on a connection of its own. Whichever side has none
+// dials, since only one of them may know the other's new address.
+class PeerLinks {
+ public:
+  class User {
+   public:
+    virtual ~User() = default;
+    virtual core::ClusterId cluster() const = 0;
+    virtual void OnLinkUp(core::Rank peer) = 0;
+    // False if the frame is malformed.
+    virtual bool OnPeerFrame(core::Rank from, grpc::ByteBuffer& frame) = 0;
+  };
+
+  // `method` is one of PeerService's.
+  PeerLinks(NodeContext& node, EventLoop& loop, std::string method, User& user);
+
+  void Start();
+  // Drops the frame if there is no link, or too much waits for it.
+  void Send(core::Rank to, const grpc::ByteBuffer& frame, bool replaceable);
+  // Ends each link after what is queued for it, and makes no more.
+  void Finish();
+  // Drops whatever Finish has left.
+  void Cancel();
+
+ private:
+  // What is known of one stream.
+  struct End {
+    Stream& stream;
+    core::Rank dialled;  // Whom this node meant to reach, if it dialled.
+    core::Rank peer;     // Set by the handshake.
+    core::Instant opened_at = core::kLongAgo;
+  };
+  struct Peer {
+    End* link = nullptr;
+    End* dial = nullptr;  // May also be the link.
+    bool will_dial = false;
+  };
+  template <class Base>
+  class Link;
+
+  void DialAfter(core::Duration delay, core::Rank to);
+  void OnOpen(End& end);
+  void OnFrame(End& end, grpc::ByteBuffer& frame);
+  void OnClosed(End& end, const absl::Status& status);
+
+  void Greet(End& end, core::Rank to);
+  void OnHello(End& end, grpc::ByteBuffer& frame);
+  bool OwnDialWins(core::Rank peer) const;
+  void Adopt(End& end, core::Rank from);
+  void Refuse(End& end, const std::string& who, const absl::Status& cause);
+  void ReportFailedDial(core::Rank to, const absl::Status& status);
+
+  NodeContext& node_;
+  EventLoop& loop_;
+  const std::string method_;
+  User& user_;
+  core::ByRank<Peer> peers_;
+  std::set<End*> ends_;
+  bool finished_ = false;
+};
+
+}  // namespace epochcast::service

@@ -1,0 +1,115 @@
+#include "service/security.h"
+
+#include <openssl/pem.h>
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/tls_files.h"
+#include "core/text.h"
+#include "grpcpp/security/auth_context.h"
+#include "grpcpp/security/credentials.h"
+#include "grpcpp/security/server_credentials.h"
+#include "grpcpp/security/tls_credentials_options.h"
+#include <openssl/x509v3.h>
+
+namespace epochcast::service {
+namespace {
+
+namespace tls = grpc::experimental;
+
+constexpr unsigned kReloadSeconds = 1;
+
+using Names = std::set<std::string>;
+
+std::string TextOf(const ASN1_STRING* text) {
+  return {reinterpret_cast<const char*>(ASN1_STRING_get0_data(text)), static_cast<size_t>(ASN1_STRING_length(text))};
+}
+
+// Those of the first certificate in `pem`, which this frees.
+Names NamesIn(BIO* pem) {
+  const std::unique_ptr<BIO, decltype(&BIO_free)> source(pem, BIO_free);
+  const std::unique_ptr<X509, decltype(&X509_free)> certificate(
+      pem != nullptr ? PEM_read_bio_X509(pem, nullptr, nullptr, nullptr) : nullptr, X509_free);
+  Names names;
+  if (!certificate) return names;
+
+  const X509_NAME* subject = X509_get_subject_name(certificate.get());
+  if (const int at = X509_NAME_get_index_by_NID(subject, NID_commonName, -1); at >= 0) {
+    names.insert(TextOf(X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, at))));
+  }
+  const std::unique_ptr<GENERAL_NAMES, decltype(&GENERAL_NAMES_free)> others(
+      static_cast<GENERAL_NAMES*>(X509_get_ext_d2i(certificate.get(), NID_subject_alt_name, nullptr, nullptr)),
+      GENERAL_NAMES_free);
+  for (int i = 0; i < sk_GENERAL_NAME_num(others.get()); ++i) {
+    const GENERAL_NAME* name = sk_GENERAL_NAME_value(others.get(), i);
+    if (name->type == GEN_DNS) names.insert(TextOf(name->d.dNSName));
+  }
+  return names;
+}
+
+Names NamesOfPeer(const grpc::AuthContext* auth) {
+  if (auth == nullptr) return {};
+  const std::vector<grpc::string_ref> pem = auth->FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME);
+  return pem.empty() ? Names() : NamesIn(BIO_new_mem_buf(pem[0].data(), static_cast<int>(pem[0].size())));
+}
+
+std::string Listed(const Names& names) { return core::Quote(absl::StrJoin(names, ", ")); }
+
+}  // namespace
+
+absl::Status CheckOwnCertificate(const NodeOptions& options) {
+  if (options.tls.empty()) return absl::OkStatus();
+  if (absl::Status sound = CheckTlsFiles(options.tls); !sound.ok() || options.config.peers().empty()) return sound;
+  const Names names = NamesIn(BIO_new_file(options.tls.cert.c_str(), "r"));
+  if (names.contains(options.name())) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("the TLS certificate ", options.tls.cert, " names ", Listed(names),
+                                                    ", not ", options.name(),
+                                                    ", so the other members would refuse it"));
+}
+
+Security::Security(const NodeOptions& options) : options_(options) {
+  if (options.tls.empty()) {
+    listening_ = grpc::InsecureServerCredentials();
+    dialling_ = grpc::InsecureChannelCredentials();
+    return;
+  }
+  const auto files = std::make_shared<tls::FileWatcherCertificateProvider>(options.tls.key, options.tls.cert,
+                                                                           options.tls.ca, kReloadSeconds);
+  tls::TlsServerCredentialsOptions server(files);
+  server.watch_root_certs();
+  server.watch_identity_key_cert_pairs();
+  server.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  listening_ = tls::TlsServerCredentials(server);
+
+  tls::TlsChannelCredentialsOptions channel;
+  channel.set_certificate_provider(files);
+  channel.watch_root_certs();
+  channel.watch_identity_key_cert_pairs();
+  channel.set_verify_server_certs(true);
+  channel.set_certificate_verifier(std::make_shared<tls::NoOpCertificateVerifier>());
+  channel.set_check_call_host(false);
+  dialling_ = tls::TlsCredentials(channel);
+}
+
+absl::Status Security::CheckMember(const grpc::AuthContext* auth, const std::string& member) const {
+  if (options_.tls.empty()) return absl::OkStatus();
+  const Names names = NamesOfPeer(auth);
+  if (names.contains(member)) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(options_.name(), " refuses ", core::Quote(member),
+                                                  ": its certificate names ", Listed(names), ", not that member"));
+}
+
+absl::Status Security::CheckAdmin(const grpc::AuthContext* auth) const {
+  if (options_.tls.empty()) return absl::OkStatus();
+  const Names names = NamesOfPeer(auth);
+  if (std::ranges::any_of(options_.admins, [&](const std::string& admin) { return names.contains(admin); })) {
+    return absl::OkStatus();
+  }
+  return absl::PermissionDeniedError(absl::StrCat("the client's certificate names ", Listed(names), ", which ",
+                                                  options_.name(), " does not list under --admin"));
+}
+
+}  // namespace epochcast::service

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "service/node_options.h"
+
+namespace grpc {
+class AuthContext;
+class ChannelCredentials;
+class ServerCredentials;
+}  // namespace grpc
+
+namespace epochcast::service {
+
+// Checks the node's own TLS files, if it has any, and that its certificate will pass for it among its peers.
+absl::Status CheckOwnCertificate(const NodeOptions& options);
+
+// Who may do what. A certificate's names are its common name and its DNS names. Without TLS, anyone may do anything.
+class Security {
+ public:
+  // The files are read again every second, for new connections. `options` outlives this.
+  explicit Security(const NodeOptions& options);
+
+  const std::shared_ptr<grpc::ServerCredentials>& listening() const { return listening_; }
+  // These check the chain alone. The name that counts is the member's, whatever its address, so call CheckMember.
+  const std::shared_ptr<grpc::ChannelCredentials>& dialling() const { return dialling_; }
+
+  // Both return PERMISSION_DENIED, with the cause.
+  absl::Status CheckMember(const grpc::AuthContext* auth, const std::string& member) const;
+  absl::Status CheckAdmin(const grpc::AuthContext* auth) const;
+
+ private:
+  const NodeOptions& options_;
+  std::shared_ptr<grpc::ServerCredentials> listening_;
+  std::shared_ptr<grpc::ChannelCredentials> dialling_;
+};
+
+}  // namespace epochcast::service
