@@ -1,0 +1,90 @@
+// epochcast through its C++ library.
+#include <random>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "bench/load/dialogue.h"
+#include "bench/load/modes.h"
+#include "bench/load/systems.h"
+#include "epochcast/client.h"
+
+namespace epochcast::load {
+namespace {
+
+class Library final : public Publisher {
+ public:
+  // The generator bounds what is in flight, so the library's window must never hold it up.
+  Library(const Options& options, const std::string& endpoint, OnAck on_ack)
+      : client_({endpoint}, {.tls = options.tls, .window_messages = size_t{1} << 20, .window_bytes = size_t{1} << 30}),
+        on_ack_(std::move(on_ack)),
+        key_prefix_(options.keys ? absl::StrCat(std::random_device()(), "-") : "") {}
+
+  void Publish(const Outgoing& message) override {
+    if (!key_prefix_.empty()) broadcast_.key = absl::StrCat(key_prefix_, message.number);
+    Must(client_.BroadcastAsync(message.payload, broadcast_, [this, sent = message.sent](const auto& receipt) {
+      Must(receipt.status());
+      on_ack_(sent);
+    }));
+  }
+
+ private:
+  Client client_;
+  const OnAck on_ack_;
+  const std::string key_prefix_;
+  BroadcastOptions broadcast_{.topic = "bench"};
+};
+
+void Drain(Subscription& subscription, const OnMessage& on_message) {
+  for (const Message& message : subscription) on_message(message.payload);
+  Must(subscription.status());
+}
+
+Subscription Open(Client& client, const std::string& from) {
+  Subscription subscription = client.Subscribe({.from = from, .timeout = absl::Seconds(10)});
+  if (subscription.ended()) Must(subscription.status());
+  return subscription;
+}
+
+Client Reader(const Options& options, const std::string& endpoint) { return Client({endpoint}, {.tls = options.tls}); }
+
+}  // namespace
+
+std::unique_ptr<Publisher> LibraryPublisher(const Options& options, const std::string& endpoint, OnAck on_ack) {
+  return std::make_unique<Library>(options, endpoint, std::move(on_ack));
+}
+
+void LibrarySubscribe(const Options& options, const std::string& endpoint, From from, OnMessage on_message) {
+  Client client = Reader(options, endpoint);
+  Subscription subscription = Open(client, from == From::kNow ? "now" : "start");
+  std::thread([client = std::move(client), subscription = std::move(subscription),
+               on_message = std::move(on_message)]() mutable {
+    Drain(subscription, on_message);
+  }).detach();
+}
+
+std::string CursorNow(const Options& options) {
+  Client client = Reader(options, options.read_endpoints.back());
+  return Open(client, "now").Cursor();
+}
+
+void ReadToEnd(const Options& options, const std::string& from, const OnMessage& on_message) {
+  Client client = Reader(options, options.read_endpoints.back());
+  Subscription subscription = client.Subscribe({.from = from, .follow = false});
+  Drain(subscription, on_message);
+}
+
+void Stall(const Options& options) {
+  std::vector<Client> clients;
+  std::vector<Subscription> subscriptions;
+  for (size_t i = 0; i < options.subscribers; ++i) {
+    clients.push_back(Reader(options, options.read_endpoints[i % options.read_endpoints.size()]));
+    subscriptions.push_back(Open(clients.back(), "now"));
+  }
+  Say("{}");
+  AwaitPrompt();
+  Finish("{}");
+}
+
+}  // namespace epochcast::load
