@@ -22,7 +22,12 @@ from .child import TrialError
 from .plan import ROOT, Figures, Measurement, Run, Trial
 from .report import Result
 
-GROUPS = {"side-by-side": side_by_side.MEASUREMENTS, "wide": alone.WIDE, "recovery": alone.RECOVERY, "growth": alone.GROWTH}
+GROUPS = {
+    "side-by-side": side_by_side.MEASUREMENTS,
+    "wide": alone.WIDE,
+    "recovery": alone.RECOVERY,
+    "growth": alone.GROWTH,
+}
 BY_NAME = {measurement.name: measurement for group in GROUPS.values() for measurement in group}
 
 
@@ -55,7 +60,9 @@ def parse_arguments() -> argparse.Namespace:
     for name in options.names or ["side-by-side"]:
         if name not in GROUPS and name not in BY_NAME:
             parser.error(f"no measurement is named {name!r}; --help lists them")
-        options.measurements += [each for each in GROUPS.get(name) or [BY_NAME[name]] if each not in options.measurements]
+        options.measurements += [
+            each for each in GROUPS.get(name) or [BY_NAME[name]] if each not in options.measurements
+        ]
     options.measurements = [each for each in options.measurements if any(options.only in name for name in each.trials)]
     if not options.measurements:
         parser.error(f"no trial of these measurements has {options.only!r} in its name")
@@ -152,7 +159,10 @@ def main() -> int:
 
     results = [Result(measurement) for measurement in options.measurements]
     with tempfile.TemporaryDirectory(prefix="stores-", dir=options.stores.resolve()) as scratch:
-        facts = {"command": f"`{shlex.join(['bench/run', *sys.argv[1:]])}`", **machine.describe(Path(scratch), with_peers)}
+        facts = {
+            "command": f"`{shlex.join(['bench/run', *sys.argv[1:]])}`",
+            **machine.describe(Path(scratch), with_peers),
+        }
         measure(results, options, Path(scratch))
     write(results, facts, options.output)
     return 1 if any(result.failures for result in results) else 0

@@ -153,6 +153,7 @@ class Epochcast(Cluster):
     ) -> None:
         super().__init__(run, nodes, environment)
         self._flags = flags
+        self._client_flags: list[Word] = []
 
     def command(self, node: int) -> list[Word]:
         members = ",".join(f"n{member}={link}" for member, link in enumerate(self.links))
@@ -163,7 +164,7 @@ class Epochcast(Cluster):
         ]
 
     def verb(self, node: int, *words: Word) -> list[Word]:
-        return [EPOCHCAST, *words, "--endpoints", self.endpoints[node]]
+        return [EPOCHCAST, *words, "--endpoints", self.endpoints[node], *self._client_flags]
 
     def cli(self, node: int, *words: Word) -> Child:
         return self.spawn(self.verb(node, *words, "--json"))
@@ -195,3 +196,25 @@ class Epochcast(Cluster):
 
     def campaign(self, node: int) -> Child:
         return self.cli(node, "campaign", "bench")
+
+
+class EpochcastWithTls(Epochcast):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._certificates = self.directory / "certificates"
+        self._client_flags = self._tls_flags("client")
+        self.spawn([ROOT / "scripts/make-certs", self._certificates, "n0", "n1", "n2", "client"]).succeed()
+
+    def _tls_files(self, name: str) -> dict[str, Path]:
+        files = {"cert": f"{name}.crt", "key": f"{name}.key", "ca": "ca.crt"}
+        return {kind: self._certificates / file for kind, file in files.items()}
+
+    def _tls_flags(self, name: str) -> list[Word]:
+        return [f"--tls-{kind}={path}" for kind, path in self._tls_files(name).items()]
+
+    def command(self, node: int) -> list[Word]:
+        return super().command(node) + self._tls_flags(f"n{node}")
+
+    def generator(self, mode: str, via: Sequence[int] = (), read_via: Sequence[int] = (), **flags: Word) -> Child:
+        tls = {f"tls_{kind}": path for kind, path in self._tls_files("client").items()}
+        return super().generator(mode, via, read_via, **flags, **tls)

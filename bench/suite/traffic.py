@@ -15,9 +15,11 @@ WARM_UP_SECONDS = 0.5
 REPLAYED = 500_000
 
 
-def steady_load(cluster: Cluster, seconds: float, via: Sequence[int] = (), **flags: Word) -> dict[str, float]:
+def steady_load(
+    cluster: Cluster, seconds: float, via: Sequence[int] = (), read_via: Sequence[int] = (), **flags: Word
+) -> dict[str, float]:
     """Runs the generator, which reads back from epochcast. CPU is the sum over the nodes."""
-    generator = cluster.load(via, (), **flags)
+    generator = cluster.load(via, read_via, **flags)
     time.sleep(WARM_UP_SECONDS)
     generator.lap()
     servers, client = sum(cluster.cpu_seconds()), generator.cpu_seconds()
@@ -39,10 +41,10 @@ def steady_load(cluster: Cluster, seconds: float, via: Sequence[int] = (), **fla
     }
 
 
-def load(make: System, via: Sequence[int] = (), **flags: Word) -> Trial:
+def load(make: System, via: Sequence[int] = (), read_via: Sequence[int] = (), **flags: Word) -> Trial:
     def trial(run: Run) -> Figures:
         with make(run) as cluster:
-            return steady_load(cluster, run.duration, via, **flags)
+            return steady_load(cluster, run.duration, via, read_via, **flags)
 
     return trial
 
