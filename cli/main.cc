@@ -21,6 +21,7 @@ Verbs AllVerbs() {
   verbs.push_back(EpochsVerb());
   verbs.push_back(CampaignVerb());
   verbs.push_back(StatusVerb());
+  verbs.push_back(BenchVerb());
   verbs.push_back(TrimVerb());
   verbs.push_back(BackupVerb());
   verbs.push_back(RestoreVerb());
