@@ -203,7 +203,7 @@ class EpochcastWithTls(Epochcast):
         super().__init__(run)
         self._certificates = self.directory / "certificates"
         self._client_flags = self._tls_flags("client")
-        self.spawn([ROOT / "scripts/make-certs", self._certificates, "n0", "n1", "n2", "client"]).succeed()
+        self.spawn([ROOT / "scripts/make-certs", self._certificates, "n0", "n1", "n2", "--client", "client"]).succeed()
 
     def _tls_files(self, name: str) -> dict[str, Path]:
         files = {"cert": f"{name}.crt", "key": f"{name}.key", "ca": "ca.crt"}

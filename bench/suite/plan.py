@@ -27,7 +27,10 @@ Trial = Callable[[Run], Figures]
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on a figure of one trial or, with `of`, on its ratio to a figure of another."""
+    """A bound on a figure of one trial or, with `of`, on its ratio to a figure of another.
+
+    Where the other also ran with different settings, as "NAME (HOW)", the best of them counts.
+    """
 
     trial: str
     figure: str

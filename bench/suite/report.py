@@ -41,17 +41,28 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
+def _best_rival(result: Result, target: Target) -> tuple[float | None, str]:
+    rivals = [
+        (value, trial)
+        for trial in result.repeats
+        if trial.split(" (")[0] == target.of and (value := result.median(trial, target.of_figure or target.figure))
+    ]
+    if not rivals:
+        return None, ""
+    return min(rivals) if target.at_least is None else max(rivals)
+
+
 def _judge(result: Result, target: Target) -> tuple[list[str], str]:
     """The cells that show a target, and whether it was met."""
     ours = result.median(target.trial, target.figure)
-    theirs = result.median(target.of, target.of_figure or target.figure) if target.of else 1
+    theirs, rival = _best_rival(result, target) if target.of else (1, "")
     times = "x" if target.of else ""
     bound = f"≥ {target.at_least:g}" if target.at_least is not None else f"≤ {target.at_most:g}"
     ratio = ours / theirs if ours is not None and theirs else None
     cells = [
         label(target.figure) + ("" if target.trial == "epochcast" else f" ({target.trial})"),
         number(ours),
-        f"{number(theirs)} ({target.of})" if target.of else "",
+        f"{rival}: {number(theirs)}" if rival else "",
         number(ratio) + times if target.of and ratio is not None else "",
         bound + times,
     ]
@@ -115,7 +126,8 @@ def markdown(results: Sequence[Result], facts: Mapping[str, str]) -> str:
         "## Figures",
         "Server CPU is the sum over the nodes, for each message or delivery. Memory is that of the largest node. With "
         "subscribers, p50 and p99 run from a publish until the last of them has the message. JetStream acknowledges "
-        "before it syncs, unless it is marked as synced.",
+        "before it syncs, unless it is marked as synced. A peer's nodes each use a third of the cores, unless they "
+        "are marked as synced or as on all cores.",
         *(part for result in results for part in _details(result)),
         "## Set-up",
         _table(["", ""], facts.items()),

@@ -25,6 +25,8 @@ def _loads(size: int, in_flight: int) -> dict[str, Trial]:
     return {name: load(system, size=size, in_flight=in_flight) for name, system in SYSTEMS.items()}
 
 
+# Where it is not clear which setting of the Go runtime suits a peer, it runs with both.
+_ETCD_ON_ALL_CORES = partial(Etcd, share_cores=False)
 _WIDE, _NARROW = _loads(256, 2048), _loads(256, 64)
 _FAILOVER_TARGETS = [
     Target("epochcast", "pause_ms", at_most=0.05, of="etcd"),
@@ -53,13 +55,17 @@ MEASUREMENTS = [
     Measurement(
         "in-flight-1",
         "256 B, one in flight",
-        _loads(256, 1),
+        {**_loads(256, 1), "etcd (all cores)": load(_ETCD_ON_ALL_CORES)},
         [Target("epochcast", "p50_us", at_most=0.8, of="etcd"), Target("epochcast", "p99_us", at_most=1, of="etcd")],
     ),
     Measurement(
         "large",
         "64 KiB, 16 in flight",
-        {**_loads(64 * KIB, 16), "the disk": disk_shared},
+        {
+            **_loads(64 * KIB, 16),
+            "etcd (all cores)": load(_ETCD_ON_ALL_CORES, size=64 * KIB, in_flight=16),
+            "the disk": disk_shared,
+        },
         [
             Target(
                 "epochcast",
@@ -76,7 +82,8 @@ MEASUREMENTS = [
         {
             "epochcast": replay(Epochcast),
             "epochcast subscribe --json": replay_as_json,
-            "JetStream": replay(partial(JetStream, share_cores=False)),
+            "JetStream": replay(JetStream),
+            "JetStream (all cores)": replay(partial(JetStream, share_cores=False)),
         },
         [
             Target("epochcast", RATE, at_least=3, of="JetStream"),
