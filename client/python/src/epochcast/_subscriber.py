@@ -1,16 +1,21 @@
 """Reads a subscription a little ahead of its caller, and resumes it on another node."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
 
 from ._causality import CausalPast
+from ._clock import now
 from ._connections import Connections
+from ._failover import SILENCE
 from ._proto import broadcast_pb2
 from ._session import Session
 from ._values import Message
 from ._waiting import Wait
 
 _RESPONSES_AHEAD = 2
+# An idle stream has a response every second. A node that is stuck may still answer pings.
+_LONGEST_QUIET = 5.0
 
 
 @dataclass
@@ -31,6 +36,7 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
         self._received = _EndOfResponse("", caught_up=False)
         self._passed: Message | _EndOfResponse = self._received
         self._answered = False
+        self._expected_by = math.inf
         self.caught_up = False
         # Yields the next message, or False at the end.
         self.next: Wait[Message | bool] = Wait(self._for_caller, self._take)
@@ -66,8 +72,15 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
             self._responses_ahead -= 1
             self._for_call.notify()
 
+    def _tick(self) -> float:
+        if now() >= self._expected_by:
+            self._call_failed(SILENCE)
+        return min(self._expected_by, now() + _LONGEST_QUIET)
+
+    def _on_hang_up(self, cause: object) -> None:
+        self._answered, self._expected_by = False, math.inf
+
     def _opening_request(self) -> "broadcast_pb2.SubscribeRequest":
-        self._answered = False
         if self._received.cursor:
             setattr(self._request, "from", self._received.cursor)
         return self._request
@@ -80,7 +93,14 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
         self._received = _EndOfResponse(response.cursor, response.caught_up or self._received.caught_up)
         if self._ahead and not response.delivers:
             self._ahead[-1] = self._received
-            return
+        else:
+            self._queue(response)
+        self._expected_by = math.inf  # Time spent waiting for the caller is not the node's.
+        while self._responses_ahead >= _RESPONSES_AHEAD and not self._ended:
+            self._for_call.sleep()
+        self._expected_by = now() + _LONGEST_QUIET
+
+    def _queue(self, response: "broadcast_pb2.SubscribeResponse") -> None:
         stem = ""
         for deliver in response.delivers:
             stem = deliver.cursor_stem or stem
@@ -89,5 +109,3 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
         self._responses_ahead += 1
         self._pass_end_of_response()
         self._for_caller.notify()
-        while self._responses_ahead >= _RESPONSES_AHEAD and not self._ended:
-            self._for_call.sleep()
