@@ -1,0 +1,81 @@
+"""A cluster of real nodes for one test, and the CLI as users run it."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+
+import epochcast
+from processes import EPOCHCAST, PATIENCE, eventually
+
+
+def run_cli(*arguments, status=0, stdin=b"", **options):
+    result = subprocess.run([EPOCHCAST, *arguments], input=stdin, capture_output=True, timeout=PATIENCE, **options)
+    assert result.returncode == status, result.stderr.decode(errors="replace")
+    return result
+
+
+class Cluster:
+    def __init__(self, spawn, directory, size=3):
+        # Each cluster has a loopback address of its own, so a port stays free while its node is down.
+        pick = random.SystemRandom()
+        self.host = f"127.{pick.randint(1, 254)}.{pick.randint(0, 255)}.{pick.randint(1, 254)}"
+        self._port = pick.randrange(10000, 19000, 20)
+        self._spawn = spawn
+        self._directory = directory
+        self.names = [f"n{number}" for number in range(1, size + 1)]
+        self.nodes = {}
+        self.endpoints = [self.endpoint(name) for name in self.names]
+        self.environment = os.environ | {"EPOCHCAST_ENDPOINTS": ",".join(self.endpoints)}
+        # Twice the default, so that holders keep their leases on a machine that is busy with other tests.
+        self.lease = "1s"
+        self.flags = {name: [] for name in self.names}
+        self.tls = None
+
+    def endpoint(self, name):
+        return f"{self.host}:{self._port + self.names.index(name)}"
+
+    def _peer_address(self, name):
+        return f"{self.host}:{self._port + 10 + self.names.index(name)}"
+
+    def data_dir(self, name):
+        return self._directory / name
+
+    def wipe(self, name):
+        shutil.rmtree(self.data_dir(name))
+
+    def start(self, *names):
+        """Starts or restarts these nodes, or all, and waits until each can take a broadcast."""
+        members = ",".join(f"{name}={self._peer_address(name)}" for name in self.names)
+        for name in names or self.names:
+            self.nodes[name] = self._spawn(
+                *(EPOCHCAST, "serve", "--name", name, "--data-dir", self.data_dir(name), "--lease", self.lease),
+                *("--listen", self.endpoint(name), "--peer-listen", self._peer_address(name), "--members", members),
+                *self.flags[name],
+            )
+        for name in names or self.names:
+            eventually(lambda name=name: self._is_ready(name), f"{name} to be ready")
+        return self
+
+    def _is_ready(self, name):
+        assert self.nodes[name].running(), self.nodes[name].errors()
+        try:
+            with epochcast.Client(self.endpoint(name), timeout=0.5, tls=self.tls) as client:
+                return client.status().ready
+        except epochcast.UnavailableError:
+            return False
+
+    def kill(self, *names):
+        for name in names or self.nodes:
+            self.nodes[name].kill()
+
+    def run(self, *arguments, **options):
+        """Runs a verb to its end, and checks its exit status."""
+        return run_cli(*arguments, env=self.environment, **options)
+
+    def json(self, verb, *arguments, **options):
+        return [json.loads(line) for line in self.run(verb, "--json", *arguments, **options).stdout.splitlines()]
+
+    def spawn(self, *arguments, **options):
+        return self._spawn(EPOCHCAST, *arguments, env=self.environment, **options)

@@ -1,0 +1,54 @@
+import shutil
+
+import pytest
+
+import epochcast
+from cluster import Cluster
+from processes import PATIENCE, Process
+
+
+@pytest.fixture
+def spawn():
+    """Starts a Process, which ends with the test."""
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Process(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for process in reversed(started):
+        process.dispose()
+
+
+@pytest.fixture
+def new_cluster(spawn, tmp_path):
+    """Makes a Cluster whose nodes have yet to start."""
+    made = []
+
+    def make(size=3):
+        made.append(Cluster(spawn, tmp_path / "clusters" / str(len(made)), size))
+        return made[-1]
+
+    yield make
+    for cluster in made:
+        cluster.kill()
+    shutil.rmtree(tmp_path / "clusters", ignore_errors=True)
+
+
+@pytest.fixture
+def cluster(new_cluster):
+    return new_cluster().start()
+
+
+@pytest.fixture
+def node(new_cluster):
+    """A cluster of one."""
+    return new_cluster(1).start()
+
+
+@pytest.fixture
+def client(node):
+    client = epochcast.Client(node.endpoints, timeout=PATIENCE)
+    yield client
+    client.close()

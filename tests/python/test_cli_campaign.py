@@ -1,0 +1,97 @@
+"""`campaign`, with and without a command, as users run it."""
+
+import signal
+
+import pytest
+
+from processes import eventually, is_running
+
+# Prints its token, its own id and its child's. Neither heeds SIGTERM, and both end with their input.
+STUBBORN_JOB = ["sh", "-c", 'trap "" TERM; exec 3<&0; cat <&3 & echo "job $EPOCHCAST_TOKEN $$ $!"; wait']
+
+
+def elected(process):
+    event = process.json()
+    assert event["event"] == "elected"
+    return event["ts"]
+
+
+def start_job(cluster, *flags):
+    holder = cluster.spawn("campaign", "jobs", *flags, "--", *STUBBORN_JOB)
+    token, *pids = map(int, holder.line_starting("job ").split()[1:])
+    return holder, token, pids
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_a_signal_resigns(node, number):
+    holder = node.spawn("campaign", "jobs", "--value", "first", "--json")
+    token = elected(holder)
+    assert node.json("epochs", "--election", "jobs") == [
+        {"event": "start_epoch", "ts": token, "leader": "n1", "holder": "first"}
+    ]
+    successor = node.spawn("campaign", "jobs", "--json")
+    holder.signal(number)
+    assert holder.wait() == 0
+    assert elected(successor) > token
+
+
+def test_after_a_loss_it_campaigns_again(cluster):
+    holder = cluster.spawn("campaign", "jobs", "--json")
+    token = elected(holder)
+    cluster.kill("n1")
+    assert holder.json()["event"] == "lost"
+    assert elected(holder) > token
+
+
+def test_a_command_gets_the_token_and_its_arguments_and_passes_its_status_on(node):
+    job = ["sh", "-c", 'echo "job $EPOCHCAST_TOKEN $1"; exit 7', "sh", "--json $HOME; *"]
+    lines = [node.run("campaign", "jobs", "--", *job, status=7).stdout.decode().splitlines()[-1] for _ in range(2)]
+    (_, first, argument), (_, second, _) = (line.split(" ", 2) for line in lines)
+    assert argument == job[-1]
+    assert int(first) < int(second)
+
+
+def test_a_missing_command_is_named(node):
+    process = node.spawn("campaign", "jobs", "--", "no-such-program")
+    assert process.wait() not in (0, 75)
+    assert "no-such-program" in process.errors()
+
+
+def test_a_loss_ends_the_command_and_exits_75(node):
+    holder, _, pids = start_job(node)
+    node.kill()
+    assert holder.wait() == 75
+    assert not any(map(is_running, pids))
+
+
+@pytest.mark.parametrize("fate", ["kill", "freeze"])
+def test_the_watchdog_ends_the_command_when_campaign_cannot(node, fate):
+    holder, token, pids = start_job(node)
+    getattr(holder, fate)()
+    eventually(lambda: not any(map(is_running, pids)), "the job to end")
+    assert elected(node.spawn("campaign", "jobs", "--json")) > token
+    if fate == "freeze":
+        holder.wake()
+        assert holder.wait() == 75
+
+
+def test_it_resigns_only_once_the_command_is_gone(node):
+    job = ["sh", "-c", 'trap "echo stopping; read -r _; exit" TERM; echo "job $$"; while :; do sleep 0.02; done']
+    holder = node.spawn("campaign", "jobs", "--", *job)
+    pid = int(holder.line_starting("job ").split()[1])
+    successor = node.spawn("campaign", "jobs", "--", "sh", "-c", f"! kill -0 {pid}")
+    holder.signal(signal.SIGTERM)
+    holder.line_starting("stopping")
+    holder.close_input()
+    assert successor.wait() == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "limit"),
+    [([""], "255"), (["e" * 256], "255"), (["jobs", "--value", "v" * 4097], "4"), (["jobs", "--ttl", "61s"], "60")],
+    ids=["empty name", "long name", "long value", "long ttl"],
+)
+def test_a_limit_is_named(node, arguments, limit):
+    process = node.spawn("campaign", *arguments)
+    assert process.wait() != 0
+    assert limit in process.errors().replace("4097", "")

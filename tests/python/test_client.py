@@ -1,0 +1,314 @@
+"""What is particular to the Python library. The behaviours that it shares with the C++ one are in the table."""
+
+import asyncio
+import queue
+import socket
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+import epochcast
+from epochcast._proto import broadcast_pb2
+from processes import PATIENCE, eventually
+
+
+@pytest.fixture
+def silent_endpoint():
+    """Accepts connections and says nothing, like a frozen node."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def payloads(client, *arguments, **options):
+    return [message.payload for message in client.subscribe(*arguments, follow=False, **options)]
+
+
+def test_each_status_code_has_its_own_exception():
+    exported = [getattr(epochcast, name) for name in epochcast.__all__ if name.endswith("Error") and name != "Error"]
+    assert sorted(kind.code.name for kind in exported) == sorted(set(grpc.StatusCode.__members__) - {"OK"})
+
+
+def test_endpoints_are_taken_as_people_type_them(node):
+    with epochcast.Client(f" {node.endpoints[0]} , {node.endpoints[0]},") as client:
+        assert client.status().endpoint == node.endpoints[0]
+
+
+@pytest.mark.parametrize("endpoints", [[], "", "n1", "n1:", "n1:0", "n1:65536", "http://n1:7401", "::1:7401"])
+def test_a_malformed_endpoint_is_refused(endpoints):
+    with pytest.raises(epochcast.InvalidArgumentError, match="endpoint"):
+        epochcast.Client(endpoints)
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "text"),
+    [
+        (lambda client: client.submit(5), TypeError, "bytes-like"),
+        (lambda client: client.submit("\ud800"), ValueError, "payload is not valid UTF-8"),
+        (lambda client: client.submit(b"", topic=b"orders"), TypeError, "topic must be str"),
+        (lambda client: client.submit(b"", topic="é" * 128), ValueError, "256 bytes, over the limit of 255"),
+        (lambda client: client.submit(b"", key="k" * 256), ValueError, "limit of 255"),
+        (lambda client: client.subscribe(None), TypeError, "cursor must be str"),
+        (lambda client: client.campaign(""), ValueError, "empty"),
+        (lambda client: client.campaign("jobs", value="v" * 4097), ValueError, "limit of 4096"),
+        (lambda client: client.campaign("jobs", ttl=61), ValueError, "60s"),
+        (lambda client: client.watch_epochs(timeout=0), ValueError, "above zero"),
+    ],
+)
+def test_a_bad_argument_is_raised_at_the_call(silent_endpoint, call, kind, text):
+    with epochcast.Client(silent_endpoint) as client, pytest.raises(kind, match=text):
+        call(client)
+
+
+def test_a_timeout_names_each_endpoint(silent_endpoint):
+    with epochcast.Client(silent_endpoint, timeout=0.1) as client:
+        for call in (client.status, lambda: client.broadcast(b""), lambda: payloads(client)):
+            with pytest.raises(epochcast.UnavailableError, match=f"no working node for 0.1s: {silent_endpoint}: no"):
+                call()
+
+
+def test_a_payload_may_be_text_or_any_buffer_and_is_copied(client):
+    buffer = bytearray(b"\xff\x00")
+    client.submit("né", topic="one")
+    client.submit(buffer, topic="one")
+    buffer[0] = 1
+    receipt = client.broadcast(memoryview(buffer), topic="one")
+    client.broadcast(b"filtered", topic="o", after=receipt)
+    assert payloads(client, topics="one") == ["né".encode(), b"\xff\x00", b"\x01\x00"]
+
+
+def test_leaving_with_flushes_and_raises_only_what_has_not_been_raised(node, client):
+    with epochcast.Client(node.endpoints) as publisher:
+        with pytest.raises(epochcast.InvalidArgumentError):
+            publisher.broadcast(b"refused", after="nonsense")
+        pending = publisher.submit(b"kept")
+    assert pending.done()
+    assert payloads(client) == [b"kept"]
+    with pytest.raises(epochcast.InvalidArgumentError), epochcast.Client(node.endpoints) as publisher:
+        publisher.submit(b"refused", after="nonsense")
+
+
+def test_threads_share_a_client_with_a_small_window(node):
+    with epochcast.Client(node.endpoints, window_messages=16, timeout=PATIENCE) as client:
+
+        def publish(topic):
+            for number in range(200):
+                client.submit(str(number), topic=topic)
+
+        threads = [threading.Thread(target=publish, args=[topic]) for topic in "abcd"]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        client.flush()
+        for topic in "abcd":
+            assert payloads(client, topics=topic) == [b"%d" % number for number in range(200)]
+
+
+def test_a_publisher_takes_a_new_id_after_an_idle_hour(client, monkeypatch):
+    first, second = client.submit(b"1"), client.submit(b"2")
+    client.flush()
+    monkeypatch.setattr("epochcast._publisher.now", lambda: epochcast._clock.now() + 3600)
+    third = client.submit(b"3")
+    client.flush()
+    assert first._message.publisher == second._message.publisher != third._message.publisher
+    assert payloads(client) == [b"1", b"2", b"3"]
+
+
+def test_a_client_goes_on_after_its_cluster_was_restored_from_an_older_backup(node, client, tmp_path):
+    client.broadcast(b"kept")
+    node.run("backup", tmp_path / "backup")
+    client.broadcast(b"lost")
+    node.kill()
+    node.wipe("n1")
+    node.run("restore", tmp_path / "backup", "--data-dir", node.data_dir("n1"))
+    node.start()
+    with pytest.raises(epochcast.DataLossError):
+        client.broadcast(b"follows what was lost")
+    client.broadcast(b"new")
+    assert payloads(client) == [b"kept", b"new"]
+
+
+def test_out_of_range_carries_the_oldest_cursor(node, client):
+    start = client.subscribe("now").cursor
+    client.broadcast(b"dropped")
+    oldest = client.trim(client.subscribe("now").cursor)[node.endpoints[0]]
+    client.broadcast(b"kept")
+    with pytest.raises(epochcast.OutOfRangeError) as raised:
+        payloads(client, start)
+    assert payloads(client, raised.value.oldest_cursor) == payloads(client, oldest) == [b"kept"]
+
+
+def test_a_subscription_can_be_waited_on_and_cancelled(client):
+    subscription = client.subscribe()
+    with pytest.raises(TimeoutError):
+        subscription.next(timeout=0.01)
+    eventually(lambda: subscription.caught_up, "the subscription to catch up")
+    threading.Timer(0.01, subscription.cancel).start()
+    assert list(subscription) == []
+
+
+def test_a_subscription_leaves_a_node_that_answers_only_pings(node, client, monkeypatch):
+    opening = broadcast_pb2.SubscribeResponse(cursor=client.subscribe("now").cursor, caught_up=True)
+    client.broadcast(b"hello")
+    finished = threading.Event()
+
+    def answer_once(request, context):
+        yield opening.SerializeToString()
+        finished.wait()
+
+    handlers = {"Subscribe": grpc.unary_stream_rpc_method_handler(answer_once)}
+    service = grpc.method_handlers_generic_handler("epochcast.v1.BroadcastService", handlers)
+    stuck = grpc.server(ThreadPoolExecutor(), [service], options=[("grpc.http2.max_ping_strikes", 0)])
+    port = stuck.add_insecure_port("127.0.0.1:0")
+    stuck.start()
+    monkeypatch.setattr("epochcast._subscriber._LONGEST_QUIET", 0.2)
+    try:
+        with epochcast.Client([f"127.0.0.1:{port}", *node.endpoints]) as reader:
+            assert reader.subscribe().next(PATIENCE).payload == b"hello"
+    finally:
+        finished.set()
+        stuck.stop(None).wait()
+
+
+def test_a_loop_that_is_left_gives_up_its_stream(client):
+    client.broadcast(b"hello")
+    for _ in client.subscribe():
+        break
+    eventually(lambda: not any("Subscribe" in thread.name for thread in threading.enumerate()), "its threads to end")
+
+
+def test_closing_leaves_no_thread_behind(node, silent_endpoint):
+    before = set(threading.enumerate())
+    for endpoint in node.endpoints * 5 + [silent_endpoint]:
+        client = epochcast.Client(endpoint)
+        streams = client.subscribe(), client.watch_epochs()
+        campaign = client.campaign("jobs")
+        pending = client.submit(b"hello")
+        if endpoint != silent_endpoint:
+            pending.result()
+            campaign.wait_until_elected()
+        client.close()
+        assert set(threading.enumerate()) <= before
+        for stream in streams:
+            with pytest.raises(epochcast.CancelledError):
+                next(stream)
+
+
+BLOCKING_CALLS = [
+    "client.broadcast(b'')",
+    "client.submit(b''); client.submit(b'')",
+    "client.submit(b''); client.flush()",
+    "client.subscribe('now')",
+    "next(client.subscribe())",
+    "next(client.watch_epochs())",
+    "client.get_epoch()",
+    "client.campaign('jobs').wait_until_elected()",
+    "asyncio.run(epochcast.aio.Client(sys.argv[1], timeout=3600).broadcast(b''))",
+]
+
+
+def test_ctrl_c_ends_every_blocking_call(spawn, silent_endpoint):
+    program = f"""
+import asyncio, os, signal, sys, threading, epochcast
+for call in {BLOCKING_CALLS}:
+    try:
+        with epochcast.Client(sys.argv[1], timeout=3600, window_messages=1) as client:
+            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+            exec(compile(call, "call", "exec"))
+    except KeyboardInterrupt:
+        print(call)
+"""
+    process = spawn(sys.executable, "-c", program, silent_endpoint)
+    assert process.rest().decode().splitlines() == BLOCKING_CALLS
+    assert (process.wait(), process.errors()) == (0, "")
+
+
+def test_a_holder_keeps_its_lease_while_another_thread_computes(client):
+    lease = client.campaign("jobs").wait_until_elected(PATIENCE)
+    two_terms_on = time.monotonic() + 2 * lease.ttl
+    while time.monotonic() < two_terms_on:
+        sum(number * number for number in range(10_000))
+    assert lease.valid()
+
+
+def test_a_stopping_node_hands_over_only_once_the_work_has_stopped(cluster):
+    events = queue.SimpleQueue()
+    with epochcast.Client(cluster.endpoint("n1")) as holder, epochcast.Client(cluster.endpoint("n2")) as rival:
+
+        def stop_work(lease):
+            events.put((lease.valid(), successor.lease))
+            campaign.resign()  # It must not wait for the callback that calls it.
+            events.put("resigned")
+
+        campaign = holder.campaign("jobs", on_lost=stop_work)
+        lease = campaign.wait_until_elected(PATIENCE)
+        successor = rival.campaign("jobs")
+        cluster.nodes["n1"].stop()
+        assert [events.get(timeout=PATIENCE) for _ in range(2)] == [(False, None), "resigned"]
+        assert successor.wait_until_elected(PATIENCE).token > lease.token
+
+
+def test_asyncio_calls_run_together_and_survive_cancellation(node):
+    async def main():
+        async with epochcast.aio.Client(node.endpoints, timeout=PATIENCE) as client:
+            subscription = await client.subscribe("now")
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(anext(subscription), 0.01)
+            receipts = await asyncio.gather(*(client.broadcast(b"%d" % number) for number in range(100)))
+            assert len({receipt.text for receipt in receipts}) == 100
+            assert [int((await anext(subscription)).payload) for _ in range(100)] == list(range(100))
+
+            lost = asyncio.Event()
+
+            async def on_lost(lease):
+                await campaign.resign()
+                lost.set()
+
+            campaign = client.campaign("jobs", on_lost=on_lost)
+            await campaign.wait_until_elected(PATIENCE)
+            node.kill()
+            await asyncio.wait_for(lost.wait(), PATIENCE)
+
+    before = set(threading.enumerate())
+    asyncio.run(main())
+    assert set(threading.enumerate()) <= before
+
+
+def issue_certificate(folder, name, names=None):
+    """Makes an authority, or with `names` a certificate that the folder's authority has signed."""
+    folder.mkdir(exist_ok=True)
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
+    if names:
+        command += f" -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName={names}"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return epochcast.TlsFiles(cert=folder / f"{name}.pem", key=folder / f"{name}.key", ca=folder / "ca.pem")
+
+
+def test_mutual_tls_and_replaced_certificates(new_cluster, tmp_path):
+    node, ours, theirs = new_cluster(1), tmp_path / "ours", tmp_path / "theirs"
+    issue_certificate(ours, "ca")
+    issue_certificate(theirs, "ca")
+    server = issue_certificate(ours, "n1", f"DNS:n1,IP:{node.host}")
+    node.flags["n1"] = ["--tls-cert", server.cert, "--tls-key", server.key, "--tls-ca", server.ca, "--admin", "root"]
+    node.tls = issue_certificate(ours, "app", "DNS:app")
+    node.start()
+    stranger = issue_certificate(theirs, "app", "DNS:app")
+
+    with pytest.raises(epochcast.InvalidArgumentError, match=r"missing\.key"):
+        epochcast.Client(node.endpoints, tls=epochcast.TlsFiles(stranger.cert, "missing.key", server.ca))
+    with epochcast.Client(node.endpoints, tls=epochcast.TlsFiles(stranger.cert, stranger.key, server.ca)) as client:
+        with pytest.raises(epochcast.UnavailableError):
+            client.get_epoch(timeout=0.3)
+        stranger.cert.write_bytes(node.tls.cert.read_bytes())
+        stranger.key.write_bytes(node.tls.key.read_bytes())
+        client.broadcast(b"secret")
+        assert payloads(client) == [b"secret"]
+        assert isinstance(
+            client.trim(client.subscribe("now").cursor)[node.endpoints[0]], epochcast.PermissionDeniedError
+        )
