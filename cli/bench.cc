@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -43,7 +44,6 @@ class ClosedLoop {
     return failure_;
   }
 
-  void Stop() { stopped_ = true; }
   double messages_per_second() const { return static_cast<double>(nanoseconds_.count()) / seconds_; }
   uint64_t Microseconds(double fraction) const { return (nanoseconds_.Percentile(fraction) + 500) / 1000; }
   uint64_t count() const { return nanoseconds_.count(); }
@@ -67,7 +67,7 @@ class ClosedLoop {
   }
 
   void Retire(const absl::Status& status) {
-    if (!status.ok()) Stop();
+    if (!status.ok()) stopped_ = true;
     const std::lock_guard lock(mutex_);
     failure_.Update(status);
     if (--running_ == 0) finished_.notify_one();

@@ -40,4 +40,18 @@ bool IsLoopback(const std::string& endpoint) {
          absl::StartsWithIgnoreCase(endpoint, "localhost:");
 }
 
+std::string ExplainConnectionFailure(const std::string& report, const TlsFiles& tls) {
+  const auto says = [&report](const char* words) { return absl::StrContains(report, words); };
+  if (says("Connection refused")) return "connection refused (is a node running there?)";
+  if (says("certificate verify failed"))
+    return "the node's certificate is out of date, or not signed by the CA " + tls.ca;
+  if (says("Hostname Verification")) return "the node's certificate does not name this host";
+  if (says("wrong version number")) return "the node does not use TLS";
+  if (says("Socket closed") || says("reset by peer")) {
+    return tls.empty() ? "the node hung up (does it need TLS?)"
+                       : absl::StrCat("the node hung up (does its CA sign the certificate ", tls.cert, "?)");
+  }
+  return report;
+}
+
 }  // namespace epochcast::client

@@ -7,7 +7,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "client/boot_clock.h"
 #include "client/endpoint.h"
 #include "client/event_loop.h"
@@ -208,7 +207,7 @@ void GrpcTransport::Close() {
 // A node's own words pass unchanged. gRPC's report of a failed connection is cut down to its cause.
 absl::Status GrpcTransport::Explain(const grpc::Status& status) {
   const auto code = static_cast<absl::StatusCode>(status.error_code());
-  std::string text = status.error_message();
+  const std::string text = status.error_message();
   if (!absl::StartsWith(text, "failed to connect to all addresses")) return {code, text};
 
   if (!options_.tls.empty() && BootTime() - tls_checked_at_ > absl::Seconds(kTlsReloadSeconds)) {
@@ -216,13 +215,7 @@ absl::Status GrpcTransport::Explain(const grpc::Status& status) {
     tls_status_ = CheckTlsFiles(options_.tls);
   }
   if (!tls_status_.ok()) return {code, tls_status_.message()};
-  if (absl::StrContains(text, "Connection refused")) return {code, "connection refused (is a node running there?)"};
-  if (const size_t address = text.find(": ipv"); address != std::string::npos) {
-    text.erase(0, text.find(": ", address + 1) + 2);
-  }
-  const bool hung_up = absl::StrContains(text, "Socket closed") || absl::StrContains(text, "reset by peer");
-  const char* hint = options_.tls.empty() ? " (does the node need TLS?)" : " (does the node trust this certificate?)";
-  return {code, absl::StrCat("cannot connect: ", text, hung_up ? hint : "")};
+  return {code, ExplainConnectionFailure(text, options_.tls)};
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <future>
 
 #include "absl/strings/str_cat.h"
+#include "client/endpoint.h"
 #include "client/tls_files.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -124,6 +125,16 @@ TEST_F(ClientTest, AnErrorThatEndsALoopUnseenIsNotSilent) {
   ::testing::internal::CaptureStderr();
   for (const Message& message : client.Subscribe({.follow = false})) ADD_FAILURE() << message.payload;
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), ::testing::HasSubstr("no working node"));
+}
+
+TEST(ExplainConnectionFailure, NamesTheTlsFileConcerned) {
+  using client::ExplainConnectionFailure;
+  using ::testing::HasSubstr;
+  const TlsFiles tls{.cert = "me.crt", .key = "me.key", .ca = "ca.crt"};
+  EXPECT_THAT(ExplainConnectionFailure("SSL routines::certificate verify failed", tls), HasSubstr("ca.crt"));
+  EXPECT_THAT(ExplainConnectionFailure("last error: Socket closed", tls), HasSubstr("me.crt"));
+  EXPECT_THAT(ExplainConnectionFailure("last error: Socket closed", {}), HasSubstr("need TLS"));
+  EXPECT_EQ(ExplainConnectionFailure("something new", tls), "something new");
 }
 
 TEST(TlsFiles, AnErrorNamesTheFileAndTheCause) {
