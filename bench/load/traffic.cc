@@ -4,6 +4,7 @@
 #include <limits>
 #include <mutex>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -60,9 +61,7 @@ class ClosedLoop {
         awaited_(readers_.empty() ? 0 : options.in_flight),
         starting_(static_cast<ptrdiff_t>(options.publishers)),
         running_(static_cast<ptrdiff_t>(options.publishers * options.in_flight)) {
-    for (size_t i = 0; i < readers_.size(); ++i) {
-      Subscribe(options, i, From::kNow, [this, i](std::string_view payload) { OnDelivery(readers_[i], payload); });
-    }
+    SubscribeAll();
     for (size_t i = 0; i < lanes_.size(); ++i) {
       lanes_[i].publisher = Connect(options, i, [this, i](Clock::time_point sent) {
         if (readers_.empty()) Complete(lanes_[i], sent);
@@ -105,6 +104,19 @@ class ClosedLoop {
     Clock::time_point sent;
     std::atomic<size_t> readers_left = 0;
   };
+
+  // Each takes several round trips, so a thousand in turn would outlast the measurement.
+  void SubscribeAll() {
+    std::atomic<size_t> next = 0;
+    std::vector<std::jthread> workers(std::min<size_t>(readers_.size(), 16));
+    for (std::jthread& worker : workers) {
+      worker = std::jthread([&] {
+        for (size_t i = next++; i < readers_.size(); i = next++) {
+          Subscribe(options_, i, From::kNow, [this, i](std::string_view payload) { OnDelivery(readers_[i], payload); });
+        }
+      });
+    }
+  }
 
   void Send(Lane& lane, Clock::time_point now) {
     const std::lock_guard lock(lane.mutex);

@@ -43,8 +43,11 @@ WIDE = [
     ),
     Measurement(
         "subscribers",
-        "live subscribers, each with its own connection, and 1,024 in flight",
-        {f"{count:,} live": load(Epochcast, subscribers=count, in_flight=1024) for count in (1, 10, 1000)},
+        "live subscribers, each with its own connection",
+        {
+            f"{count:,} live, {window:,} in flight": load(Epochcast, subscribers=count, in_flight=window)
+            for count, window in ((1, 1024), (10, 1024), (1000, 64), (1000, 1024))
+        },
     ),
     Measurement(
         "delivery",

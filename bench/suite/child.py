@@ -52,7 +52,6 @@ class Child:
                 stderr=stderr,
                 env={**inherited, **(environment or {})},
                 bufsize=0,
-                start_new_session=True,
             )
         self._lines: queue.Queue[tuple[float, bytes]] = queue.Queue()
         if self._process.stdout:

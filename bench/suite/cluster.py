@@ -111,7 +111,7 @@ class Cluster(ABC):
     def load(self, via: Sequence[int] = (), read_via: Sequence[int] = (), **flags: Word) -> Child:
         """Returns a generator whose every publisher is going."""
         generator = self.generator("publish", via, read_via, **flags)
-        generator.line()
+        generator.line(timeout=180)
         generator.lap()
         return generator
 

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections import defaultdict
 
-from .child import TrialError
+from .child import Child, TrialError, wait_until
 from .cluster import Epochcast
 from .plan import GIB, KIB, Figures, Run, Trial
 from .traffic import steady_load
@@ -16,7 +16,21 @@ SOAK_LAPS = 20
 def _late_over_early(series: list[float]) -> float:
     """The last quarter against the second. In the first, caches and stores still fill."""
     quarter = len(series) // 4
-    return statistics.median(series[-quarter:]) / statistics.median(series[quarter : 2 * quarter])
+    early = statistics.median(series[quarter : 2 * quarter])
+    if early == 0:
+        raise TrialError("nothing happened in most of the second quarter; the run may be too short")
+    return statistics.median(series[-quarter:]) / early
+
+
+def _await_full_buffers(subscribers: Child) -> None:
+    """Subscribers that never read still take messages, as live ones do, until their own buffers are full."""
+    sizes: list[float] = []
+
+    def full() -> bool:
+        sizes.append(subscribers.rss_mib())
+        return len(sizes) > 4 and sizes[-1] - sizes[-5] < 1
+
+    wait_until(full, "the subscribers to stall", timeout=120, pause=0.5)
 
 
 def soak(run: Run) -> Figures:
@@ -28,6 +42,8 @@ def soak(run: Run) -> Figures:
         holder.line()
         stalled.line()
         writer = cluster.load(in_flight=2048, retention=True)
+        _await_full_buffers(stalled)
+        ramp = writer.lap()
         started = time.monotonic()
         for number in range(1, SOAK_LAPS + 1):
             # The store swings between reclaims, so one look in a lap would miss its peak.
@@ -47,6 +63,8 @@ def soak(run: Run) -> Figures:
         return {
             **series,
             **holder.finish(),
+            "filling_buffers_seconds": ramp["seconds"],
+            "filling_buffers_stall_ms": ramp["longest_stall_ms"],
             "published_gib": published / GIB,
             "late_over_early_rate": _late_over_early(series["messages_per_second"]),
             "late_over_early_rss": _late_over_early(series["rss_mib"]),

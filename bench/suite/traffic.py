@@ -126,7 +126,8 @@ def rare_topic(run: Run) -> Figures:
 def python_client(run: Run) -> Figures:
     with Epochcast(run) as cluster:
         program = [ROOT / "build/venv/bin/python", ROOT / "bench/python_client.py"]
-        return cluster.spawn([*program, *cluster.endpoints, "--count", run.scaled(300_000)]).finish()
+        figures = cluster.spawn([*program, *cluster.endpoints, "--count", run.scaled(300_000)]).finish()
+        return {name: value for name, value in figures.items() if name not in ("size", "count")}
 
 
 def busiest_core_percent(cluster: Cluster, seconds: float) -> float:
