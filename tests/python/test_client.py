@@ -228,6 +228,31 @@ for call in {BLOCKING_CALLS}:
     assert (process.wait(), process.errors()) == (0, "")
 
 
+def test_a_client_works_on_after_interrupts_at_any_point(node, spawn):
+    program = """
+import signal, sys, epochcast
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+def interrupt(work):
+    for _ in range(500):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.0002, 5)  # It repeats, since a finalizer may swallow one.
+            while True:
+                work()
+        except KeyboardInterrupt:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+with epochcast.Client(sys.argv[1]) as client:
+    subscription = client.subscribe()
+    interrupt(lambda: client.submit(b""))
+    client.flush()
+    interrupt(subscription.next)
+    client.broadcast(b"last")
+    print(next(message for message in subscription if message.payload).payload.decode())
+"""
+    process = spawn(sys.executable, "-c", program, *node.endpoints)
+    assert process.line() == "last"
+    assert process.wait() == 0
+
+
 def test_a_holder_keeps_its_lease_while_another_thread_computes(client):
     lease = client.campaign("jobs").wait_until_elected(PATIENCE)
     two_terms_on = time.monotonic() + 2 * lease.ttl

@@ -51,7 +51,6 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         self._sent: deque[Outgoing] = deque()
         self._unsent: deque[Outgoing] = deque()
         self._unsettled_bytes = 0
-        self._submitted = 0
         self._settled = 0
         self._unreported: dict[Outgoing, None] = {}
         # After a refusal one message goes at a time, or else failing a full window would take quadratic time.
@@ -69,7 +68,8 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
 
     def flushed(self) -> Wait[bool]:
         """Waits for all that is submitted now, and raises the first failure that has not been raised yet."""
-        submitted = self._submitted
+        with self._lock:
+            submitted = self._settled + self._unsettled()
 
         def poll() -> bool | None:
             if self._settled < submitted:
@@ -83,17 +83,20 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
 
     def _admit(self, message: Outgoing) -> Outgoing | None:
         self._raise_if_failed()
-        unsettled = self._submitted - self._settled
-        if unsettled >= self._window_messages or self._unsettled_bytes >= self._window_bytes:
-            return None
+        unsettled = self._unsettled()
         if unsettled == 0:
             self._leave_idleness()
+        elif unsettled >= self._window_messages or self._unsettled_bytes >= self._window_bytes:
+            return None
         if not self._unsent:
             self._for_call.notify()
-        self._submitted += 1
+        # Ctrl-C can come after any call, and there is none between these two changes.
         self._unsettled_bytes += len(message.payload)
         self._unsent.append(message)
         return message
+
+    def _unsettled(self) -> int:
+        return len(self._sent) + len(self._unsent)
 
     def _leave_idleness(self) -> None:
         if now() - self._last_acknowledged_at >= _IDLE_LIMIT:
@@ -114,7 +117,7 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         self._last_acknowledged_at = math.inf
 
     def _wants_call(self) -> bool:
-        return self._submitted > self._settled
+        return self._unsettled() > 0
 
     def _tick(self) -> float:
         # This notices in time that an open call has fallen silent, without a wake-up for each message.

@@ -57,6 +57,7 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
         return Wait(self._for_caller, poll)
 
     def _take(self) -> Message | bool | None:
+        self._pass_end_of_response()  # In case Ctrl-C cut the last call short.
         if self._cancelled or not self._ahead:
             self._raise_if_failed()
             return False if self._ended else None
@@ -67,10 +68,11 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
         return message
 
     def _pass_end_of_response(self) -> None:
-        if isinstance(end := self._ahead[0], _EndOfResponse):
-            self._passed, self.caught_up = self._ahead.popleft(), end.caught_up
-            self._responses_ahead -= 1
+        if self._ahead and isinstance(end := self._ahead[0], _EndOfResponse):
             self._for_call.notify()
+            self._passed, self.caught_up = end, end.caught_up
+            self._responses_ahead -= 1
+            self._ahead.popleft()
 
     def _tick(self) -> float:
         if now() >= self._expected_by:

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import math
+import queue
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, TypeVar
 
 from ._clock import now
@@ -14,27 +16,29 @@ T = TypeVar("T")
 
 # A coroutine whose waits all succeed at once still lets the others run this often.
 _WAITS_PER_TURN = 256
+_LONGEST_SLEEP = 3600.0
 
 
 class Signal:
-    """A condition variable for both threads and coroutines. The state that it stands for is guarded by `lock`."""
+    """Says that something guarded by `lock` has changed. The library's threads `sleep` on it, and callers `Wait`."""
 
     def __init__(self, lock: "threading.RLock") -> None:
         self.lock = lock
-        self.coroutines: dict[asyncio.Event, asyncio.AbstractEventLoop] = {}
+        # Callers stay off the condition, since Ctrl-C can interrupt its wait with the lock in either state.
+        self.wakers: set[Callable[[], object]] = set()
         self.waits_this_turn = 0
-        self._threads = threading.Condition(lock)
+        self._condition = threading.Condition(lock)
 
     def notify(self) -> None:
-        self._threads.notify_all()
-        while self.coroutines:
-            event, loop = self.coroutines.popitem()
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(event.set)
+        self._condition.notify_all()
+        for wake in list(self.wakers):
+            with contextlib.suppress(RuntimeError):  # Its event loop has closed.
+                wake()
+        self.wakers.clear()
 
     def sleep(self, until: float = math.inf) -> None:
         """Releases the lock until `notify`, or until that time."""
-        self._threads.wait(min(until - now(), threading.TIMEOUT_MAX))
+        self._condition.wait(_seconds_until(until))
 
 
 class Wait(Generic[T]):
@@ -47,41 +51,59 @@ class Wait(Generic[T]):
         self._poll = poll
 
     def block(self, timeout: float | None = None) -> T:
-        deadline = _deadline_after(timeout)
         with self._signal.lock:
-            while (result := self._poll()) is None:
-                _check_deadline(deadline, timeout)
-                self._signal.sleep(deadline)
+            if (result := self._poll()) is not None:
+                return result
+        deadline = _deadline_after(timeout)
+        woken: queue.SimpleQueue[None] = queue.SimpleQueue()
+        wake = partial(woken.put, None)
+        try:
+            while (result := self._poll_or_enrol(wake, deadline)) is None:
+                with contextlib.suppress(queue.Empty):
+                    woken.get(timeout=_seconds_until(deadline))
             return result
+        finally:
+            self._withdraw(wake)
 
     async def suspend(self, timeout: float | None = None) -> T:
-        deadline = _deadline_after(timeout)
-        signal = self._signal
-        signal.waits_this_turn += 1
-        if signal.waits_this_turn >= _WAITS_PER_TURN:
-            signal.waits_this_turn = 0
+        self._signal.waits_this_turn += 1
+        if self._signal.waits_this_turn >= _WAITS_PER_TURN:
+            self._signal.waits_this_turn = 0
             await asyncio.sleep(0)
-        while True:
-            with signal.lock:
-                if (result := self._poll()) is not None:
-                    return result
-                _check_deadline(deadline, timeout)
-                woken, loop = asyncio.Event(), asyncio.get_running_loop()
-                signal.coroutines[woken] = loop
-            timer = None if deadline == math.inf else loop.call_later(deadline - now(), woken.set)
-            try:
-                await woken.wait()
-            finally:
-                if timer:
+        with self._signal.lock:
+            if (result := self._poll()) is not None:
+                return result
+        deadline = _deadline_after(timeout)
+        woken, loop = asyncio.Event(), asyncio.get_running_loop()
+        wake = partial(loop.call_soon_threadsafe, woken.set)
+        try:
+            while (result := self._poll_or_enrol(wake, deadline)) is None:
+                timer = loop.call_later(_seconds_until(deadline), woken.set)
+                try:
+                    await woken.wait()
+                finally:
                     timer.cancel()
-                with signal.lock:
-                    signal.coroutines.pop(woken, None)
+                woken.clear()
+            return result
+        finally:
+            self._withdraw(wake)
+
+    def _poll_or_enrol(self, wake: Callable[[], object], deadline: float) -> T | None:
+        with self._signal.lock:
+            if (result := self._poll()) is None:
+                if now() >= deadline:
+                    raise DeadlineExceededError("the wait timed out")
+                self._signal.wakers.add(wake)
+            return result
+
+    def _withdraw(self, wake: Callable[[], object]) -> None:
+        with self._signal.lock:
+            self._signal.wakers.discard(wake)
 
 
 def _deadline_after(timeout: float | None) -> float:
     return math.inf if timeout is None else now() + timeout
 
 
-def _check_deadline(deadline: float, timeout: float | None) -> None:
-    if now() >= deadline:
-        raise DeadlineExceededError(f"still waiting after {timeout:g} s")
+def _seconds_until(time: float) -> float:
+    return min(max(time - now(), 0.0), _LONGEST_SLEEP)
