@@ -7,13 +7,11 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
 import epochcast
-from epochcast._proto import broadcast_pb2
 from processes import PATIENCE, eventually
 
 
@@ -150,29 +148,6 @@ def test_a_subscription_can_be_waited_on_and_cancelled(client):
     eventually(lambda: subscription.caught_up, "the subscription to catch up")
     threading.Timer(0.01, subscription.cancel).start()
     assert list(subscription) == []
-
-
-def test_a_subscription_leaves_a_node_that_answers_only_pings(node, client, monkeypatch):
-    opening = broadcast_pb2.SubscribeResponse(cursor=client.subscribe("now").cursor, caught_up=True)
-    client.broadcast(b"hello")
-    finished = threading.Event()
-
-    def answer_once(request, context):
-        yield opening.SerializeToString()
-        finished.wait()
-
-    handlers = {"Subscribe": grpc.unary_stream_rpc_method_handler(answer_once)}
-    service = grpc.method_handlers_generic_handler("epochcast.v1.BroadcastService", handlers)
-    stuck = grpc.server(ThreadPoolExecutor(), [service], options=[("grpc.http2.max_ping_strikes", 0)])
-    port = stuck.add_insecure_port("127.0.0.1:0")
-    stuck.start()
-    monkeypatch.setattr("epochcast._subscriber._LONGEST_QUIET", 0.2)
-    try:
-        with epochcast.Client([f"127.0.0.1:{port}", *node.endpoints]) as reader:
-            assert reader.subscribe().next(PATIENCE).payload == b"hello"
-    finally:
-        finished.set()
-        stuck.stop(None).wait()
 
 
 def test_a_loop_that_is_left_gives_up_its_stream(client):

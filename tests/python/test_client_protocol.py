@@ -1,0 +1,97 @@
+"""The Python library against scripted nodes, for what real ones cannot be made to do on cue."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+import epochcast
+from epochcast._proto import broadcast_pb2 as api
+from processes import PATIENCE
+
+
+@pytest.fixture
+def scripted_node():
+    """Serves these generator functions, and returns the endpoint."""
+    servers = []
+
+    def serve(subscribe=None, publish=None):
+        handlers = {
+            "Subscribe": grpc.unary_stream_rpc_method_handler(
+                subscribe, api.SubscribeRequest.FromString, api.SubscribeResponse.SerializeToString
+            ),
+            "BroadcastStream": grpc.stream_stream_rpc_method_handler(
+                publish, api.BroadcastStreamRequest.FromString, api.BroadcastStreamResponse.SerializeToString
+            ),
+        }
+        service = grpc.method_handlers_generic_handler("epochcast.v1.BroadcastService", handlers)
+        servers.append(grpc.server(ThreadPoolExecutor(), [service], options=[("grpc.http2.max_ping_strikes", 0)]))
+        port = servers[-1].add_insecure_port("127.0.0.1:0")
+        servers[-1].start()
+        return f"127.0.0.1:{port}"
+
+    yield serve
+    for server in servers:
+        server.stop(None).wait()
+
+
+def acknowledge(origin, seq):
+    return api.BroadcastStreamResponse(acknowledgements=[{"origin": origin, "first_seq": seq, "count": 1}])
+
+
+def test_a_retry_keeps_its_identity_and_names_all_that_was_read_or_acknowledged(scripted_node):
+    seen = []
+
+    def subscribe(request, context):
+        yield api.SubscribeResponse(delivers=[{"origin": 7, "seq": 3}, {"origin": 7, "seq": 4}], cursor="c")
+
+    def fail_after_one(requests, context):
+        seen.extend(next(requests).publications)
+        yield acknowledge(9, 1)
+        seen.extend(next(requests).publications)
+        context.abort(grpc.StatusCode.UNAVAILABLE, "stopping")
+
+    def accept(requests, context):
+        for request in requests:
+            seen.extend(request.publications)
+            yield acknowledge(5, 1)
+
+    with epochcast.Client([scripted_node(subscribe, fail_after_one), scripted_node(publish=accept)]) as client:
+        next(client.subscribe())
+        client.broadcast(b"reply")
+        assert client.broadcast(b"retried").origin == 5
+
+    assert [publication.first_number for publication in seen] == [1, 2, 2]
+    assert len({publication.publisher for publication in seen}) == 1
+    named = [{position.origin: position.seq for position in publication.after_positions} for publication in seen]
+    assert named == [{7: 3}, {}, {7: 3, 9: 1}]
+
+
+def test_exhaustion_is_final_only_once_each_node_has_said_so(scripted_node):
+    def refuse(requests, context):
+        context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "the disk is full")
+
+    def accept(requests, context):
+        return (acknowledge(5, 1) for _ in requests)
+
+    full = [scripted_node(publish=refuse) for _ in range(2)]
+    with epochcast.Client([*full, scripted_node(publish=accept)]) as client:
+        assert client.broadcast(b"hello").origin == 5
+    with epochcast.Client(full) as client, pytest.raises(epochcast.ResourceExhaustedError, match="disk is full"):
+        client.broadcast(b"hello")
+
+
+def test_a_subscription_leaves_a_node_that_answers_only_pings(scripted_node, monkeypatch):
+    def fall_silent(request, context):
+        left = threading.Event()
+        context.add_callback(left.set)
+        yield api.SubscribeResponse(cursor="fixed", caught_up=True)
+        left.wait()
+
+    def echo_cursor(request, context):
+        yield api.SubscribeResponse(delivers=[{"topic": getattr(request, "from")}], cursor="later")
+
+    monkeypatch.setattr("epochcast._subscriber._LONGEST_QUIET", 0.2)
+    with epochcast.Client([scripted_node(fall_silent), scripted_node(echo_cursor)]) as client:
+        assert client.subscribe("now").next(PATIENCE).topic == "fixed"
