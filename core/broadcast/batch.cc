@@ -34,6 +34,8 @@ uint64_t ChecksumOf(const internal::Batch& batch) {
   return XXH3_64bits_withSeed(fields.data(), fields.size(), XXH3_64bits(batch.body().data(), batch.body().size()));
 }
 
+uint64_t CountOf(const internal::BatchHeader& header) { return header.end().seq() - header.first_seq() + 1; }
+
 bool IsSound(const internal::Run& run) {
   const bool numbered = run.publisher().size() == keys::kPublisherBytes && run.first_number() != 0;
   return run.count() != 0 && run.topic().size() <= kMaxNameBytes && (numbered || run.publisher().empty());
@@ -47,16 +49,19 @@ void LogMark::ToRecord(internal::LogMarkRecord& record) const {
   record.set_checksum(checksum);
 }
 
-bool IsSound(const internal::Batch& batch) {
-  const internal::BatchHeader& header = batch.header();
+bool IsSound(const internal::BatchHeader& header) {
   uint64_t count = 0;
   for (const internal::Run& run : header.runs()) {
     if (!IsSound(run)) return false;
     count += run.count();
   }
   return header.origin() != 0 && header.first_seq() != 0 && header.end().seq() >= header.first_seq() &&
-         header.end().seq() - header.first_seq() + 1 == count && CountPayloads(batch.body()) == count &&
-         header.dependencies().origins_size() == header.dependencies().seqs_size() &&
+         CountOf(header) == count && header.dependencies().origins_size() == header.dependencies().seqs_size();
+}
+
+bool IsSound(const internal::Batch& batch) {
+  const internal::BatchHeader& header = batch.header();
+  return IsSound(header) && CountPayloads(batch.body()) == CountOf(header) &&
          header.end().checksum() == ChecksumOf(batch);
 }
 

@@ -27,7 +27,8 @@ struct LogMark {
 
 inline LogMark EndOf(const internal::Batch& batch) { return LogMark::FromRecord(batch.header().end()); }
 
-// Whether the batch agrees with itself and with its checksum.
+// Whether it agrees with itself, and a whole batch also with its checksum.
+bool IsSound(const internal::BatchHeader& header);
 bool IsSound(const internal::Batch& batch);
 
 // Whether `delivered` covers all that the batch must follow in other logs.

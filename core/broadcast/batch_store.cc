@@ -71,7 +71,10 @@ BatchPtr BatchStore::Peek(Position position) const {
   Reached(RarePath::kBatchReadFromStore);
   std::optional<internal::BatchHeader> header = LoadFirst<internal::BatchHeader>(
       store_, keys::Of(Kind::kHeader, position.origin.value()), keys::Of(Kind::kHeader, position.origin, position.seq));
-  if (!header || !holds(*header)) Missing(store_, position);
+  if (!header || !IsSound(*header) || OriginId(header->origin()) != position.origin || !holds(*header) ||
+      Seq(header->end().seq()) < position.seq) {
+    Missing(store_, position);
+  }
   auto batch = std::make_shared<internal::Batch>();
   *batch->mutable_header() = std::move(*header);
   return batch;
