@@ -8,6 +8,7 @@ project(
 # A project that pulls this one in gets the client alone, and so needs no RocksDB.
 option(EPOCHCAST_BUILD_NODE "Build the node and the CLI" ${PROJECT_IS_TOP_LEVEL})
 option(EPOCHCAST_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(EPOCHCAST_INSTALL "Add the install rules and packages" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -34,4 +35,8 @@ if(EPOCHCAST_BUILD_TESTS)
   add_subdirectory(tests)
   add_subdirectory(examples)
   add_subdirectory(bench)
+endif()
+
+if(EPOCHCAST_INSTALL)
+  include(cmake/Install.cmake)
 endif()

@@ -1,0 +1,24 @@
+# Everything that builds and tests epochcast, from conda-forge. docs/install.md has the commands.
+name: epochcast
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - ccache
+  - cli11
+  - cmake >=3.24
+  - cxx-compiler
+  - libabseil
+  - libgrpc
+  - libprotobuf
+  - ninja
+  - openssl
+  - pkg-config
+  - prometheus-cpp
+  - rocksdb
+  - spdlog
+  - xxhash
+  # For the tests.
+  - gmock
+  - gtest

@@ -1,0 +1,77 @@
+# Example rules for nodes that run with --metrics-listen, scraped under the job name "epochcast".
+groups:
+  - name: epochcast
+    rules:
+      - alert: EpochcastNodeDown
+        expr: up{job="epochcast"} == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+
+      - alert: EpochcastNodeNotReady
+        expr: epochcast_ready == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot take a broadcast. `epochcast status` there says why."
+
+      - alert: EpochcastUnavailable
+        expr: max without (instance) (epochcast_ready) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: No node can take a broadcast.
+
+      - alert: EpochcastNoLeader
+        expr: max without (instance) (epochcast_has_leader) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: No node knows of a leader.
+
+      - alert: EpochcastLeaderFlapping
+        expr: max without (instance) (increase(epochcast_leader_changes_total[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: The leader keeps changing. Look for pauses or packet loss, or raise --lease.
+
+      - alert: EpochcastPeerUnreachable
+        expr: epochcast_peer_reachable == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} and {{ $labels.member }} do not hear each other."
+
+      - alert: EpochcastPeerRefused
+        expr: increase(epochcast_refused_links_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses a peer. Its log says why."
+
+      - alert: EpochcastMemberLagging
+        expr: max without (instance) (epochcast_member_lag_bytes) > 64 * 2^20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} stays more than 64 MiB behind."
+
+      - alert: EpochcastSlowDisk
+        expr: histogram_quantile(0.99, rate(epochcast_sync_duration_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1% of the syncs on {{ $labels.instance }} take more than 100 ms."
+
+      - alert: EpochcastDiskFilling
+        expr: epochcast_disk_free_bytes < 2^30 or predict_linear(epochcast_disk_free_bytes[1h], 6 * 3600) < 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is running out of disk. Free some, trim, or set --retain-bytes."
+
+      - alert: EpochcastDataLoss
+        expr: increase(epochcast_refusals_total{code="DATA_LOSS"}[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} met damaged data, or a cursor from beyond a restored backup."

@@ -1,0 +1,67 @@
+# For `promtool test rules`: which alerts fire on a healthy, a degraded and a dead cluster.
+rule_files: [alerts.yml]
+
+tests:
+  - name: a busy cluster that changes its leader once
+    interval: 1m
+    input_series:
+      - {series: 'up{job="epochcast", instance="a"}', values: 1x30}
+      - {series: 'epochcast_ready{instance="a"}', values: 1x30}
+      - {series: 'epochcast_has_leader{instance="a"}', values: 1x28 0 1}
+      - {series: 'epochcast_leader_changes_total{instance="a"}', values: 1x29 2}
+      - {series: 'epochcast_peer_reachable{instance="a", member="n2"}', values: 1x28 0 0}
+      - {series: 'epochcast_refused_links_total{instance="a"}', values: 3x30}
+      - {series: 'epochcast_member_lag_bytes{instance="a", member="n2"}', values: 1e6x30}
+      - {series: 'epochcast_sync_duration_seconds_bucket{instance="a", le="0.01"}', values: 0+999x30}
+      - {series: 'epochcast_sync_duration_seconds_bucket{instance="a", le="1"}', values: 0+1000x30}
+      - {series: 'epochcast_sync_duration_seconds_bucket{instance="a", le="+Inf"}', values: 0+1000x30}
+      - {series: 'epochcast_disk_free_bytes{instance="a"}', values: 1e11-1e6x30}
+      - {series: 'epochcast_refusals_total{instance="a", code="DATA_LOSS"}', values: 0x30}
+      - {series: 'epochcast_refusals_total{instance="a", code="UNAVAILABLE"}', values: 0+1x30}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 30m
+        exp_samples: []
+
+  - name: one node in trouble, and the cluster still serving
+    interval: 1m
+    input_series:
+      - {series: 'up{job="epochcast", instance="c"}', values: 0x30}
+      - {series: 'epochcast_ready{instance="a"}', values: 1x30}
+      - {series: 'epochcast_ready{instance="b"}', values: 0x30}
+      - {series: 'epochcast_has_leader{instance="a"}', values: 1x30}
+      - {series: 'epochcast_has_leader{instance="b"}', values: 0x30}
+      - {series: 'epochcast_leader_changes_total{instance="a"}', values: 0+1x30}
+      - {series: 'epochcast_peer_reachable{instance="a", member="n2"}', values: 0x30}
+      - {series: 'epochcast_refused_links_total{instance="a"}', values: 0+1x30}
+      - {series: 'epochcast_member_lag_bytes{instance="a", member="n2"}', values: 1e9x30}
+      - {series: 'epochcast_sync_duration_seconds_bucket{instance="b", le="0.01"}', values: 0+900x30}
+      - {series: 'epochcast_sync_duration_seconds_bucket{instance="b", le="1"}', values: 0+1000x30}
+      - {series: 'epochcast_sync_duration_seconds_bucket{instance="b", le="+Inf"}', values: 0+1000x30}
+      - {series: 'epochcast_disk_free_bytes{instance="b"}', values: 1e11-1e9x30}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="EpochcastDiskFilling"}', value: 1}
+          - {labels: '{alertname="EpochcastLeaderFlapping"}', value: 1}
+          - {labels: '{alertname="EpochcastMemberLagging"}', value: 1}
+          - {labels: '{alertname="EpochcastNodeDown"}', value: 1}
+          - {labels: '{alertname="EpochcastNodeNotReady"}', value: 1}
+          - {labels: '{alertname="EpochcastPeerRefused"}', value: 1}
+          - {labels: '{alertname="EpochcastPeerUnreachable"}', value: 1}
+          - {labels: '{alertname="EpochcastSlowDisk"}', value: 1}
+
+  - name: no majority, and damaged data
+    interval: 1m
+    input_series:
+      - {series: 'epochcast_ready{instance="a"}', values: 0x5}
+      - {series: 'epochcast_has_leader{instance="a"}', values: 0x5}
+      - {series: 'epochcast_refusals_total{instance="a", code="DATA_LOSS"}', values: 0x4 1}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing", severity="critical"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="EpochcastDataLoss"}', value: 1}
+          - {labels: '{alertname="EpochcastNoLeader"}', value: 1}
+          - {labels: '{alertname="EpochcastUnavailable"}', value: 1}
