@@ -1,8 +1,6 @@
 // Preloaded into a node, this stands between RocksDB and the kernel and plays the disk that a DiskState describes.
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -12,6 +10,7 @@
 #include <cstdlib>
 
 #include "tests/process/harness/disk_state.h"
+#include "tests/process/harness/shared_file.h"
 
 #define REAL(function)                                                                             \
   [] {                                                                                             \
@@ -22,17 +21,8 @@
 namespace epochcast::process {
 namespace {
 
-DiskState* MapState() {
-  const char* path = std::getenv(kDiskStateVariable);
-  if (path == nullptr) return nullptr;
-  const int descriptor = open(path, O_RDWR | O_CLOEXEC);
-  void* memory = mmap(nullptr, sizeof(DiskState), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  if (memory == MAP_FAILED) std::abort();
-  close(descriptor);
-  return static_cast<DiskState*>(memory);
-}
-
-DiskState* const disk = MapState();
+const char* const state_path = std::getenv(kDiskStateVariable);
+DiskState* const disk = state_path == nullptr ? nullptr : MapShared<DiskState>(state_path).release();
 const char* const fixed_delay = std::getenv(kSyncDelayVariable);
 
 int Fail(int error) {
