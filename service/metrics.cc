@@ -78,7 +78,6 @@ struct Metrics::Series {
   Counter& refused_links = Counters("refused_links_total", "Peer links that this node has refused.").Add({});
 
   uint64_t leader_changes_seen = 0;
-  std::unique_ptr<prometheus::Exposer> exposer;
 };
 
 Metrics::Metrics(const core::Config& config) : series_(new Series{config}) {
@@ -89,11 +88,11 @@ Metrics::~Metrics() = default;
 
 absl::Status Metrics::Expose(const Address& address) {
   try {
-    series_->exposer = std::make_unique<prometheus::Exposer>(address.ToString());
+    // Stopping it takes up to two seconds, so it ends with the process. It holds the registry weakly.
+    (new prometheus::Exposer(address.ToString()))->RegisterCollectable(series_->registry);
   } catch (const std::exception&) {
     return absl::UnavailableError(absl::StrCat("cannot listen on ", address.ToString(), " for metrics"));
   }
-  series_->exposer->RegisterCollectable(series_->registry);
   return absl::OkStatus();
 }
 

@@ -18,7 +18,7 @@ class Metrics {
   explicit Metrics(const core::Config& config);
   ~Metrics();
 
-  // Serves /metrics over HTTP from now on.
+  // Serves /metrics over HTTP until the process ends.
   absl::Status Expose(const Address& address);
 
   // A request of `messages` is acknowledged.

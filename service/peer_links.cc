@@ -1,6 +1,10 @@
 #include "service/peer_links.h"
 
-#include "absl/strings/escaping.h"
+#include <algorithm>
+#include <functional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/membership/handshake.h"
 #include "core/text.h"
@@ -27,10 +31,13 @@ constexpr size_t kMaxQueuedBytes = 32 * core::kMiB;
 // The frames of both lanes hold a Hello in the same way.
 using HelloFrame = internal::ControlFrame;
 
-// gRPC's own accounts go on to list its source files.
+// What the other end or gRPC said, as one printable line. gRPC wraps the cause in a preamble and its source files.
 std::string Summary(const absl::Status& status) {
-  const absl::string_view text = status.message();
-  return absl::Utf8SafeCHexEscape(text.substr(0, std::min<size_t>(text.find(" {"), 500)));
+  constexpr size_t kLongest = 500;
+  std::string text(status.message().substr(0, std::min(status.message().find(" {"), kLongest)));
+  if (text.starts_with("failed to connect")) text.erase(0, text.rfind(": ") + 2);
+  std::ranges::replace_if(text, std::not_fn(absl::ascii_isprint), '?');
+  return text;
 }
 
 }  // namespace
@@ -121,7 +128,7 @@ void PeerLinks::OnClosed(End& end, const absl::Status& status) {
   if (peer.link == &end) peer.link = nullptr;
   if (peer.link != nullptr) return;
 
-  if (!end.peer) ReportFailedDial(rank, status);
+  if (!end.peer && !end.refused) ReportFailedDial(rank, status);
   const bool was_sound = end.peer && BootTime() - end.opened_at > kRedialDelay;
   DialAfter(kRedialStagger * node_.config.self.value() + (was_sound ? milliseconds(0) : kRedialDelay), rank);
 }
@@ -175,6 +182,7 @@ void PeerLinks::Adopt(End& end, Rank from) {
 }
 
 void PeerLinks::Refuse(End& end, const std::string& who, const absl::Status& cause) {
+  end.refused = true;
   node_.metrics.CountRefusedLink();
   const std::string text(cause.message());
   if (node_.complaints.IsNew(who, text)) spdlog::error("{}", text);
@@ -196,7 +204,10 @@ void PeerLinks::ReportFailedDial(Rank to, const absl::Status& status) {
                             : absl::IsUnimplemented(status) ? "that is not a peer port; check --members"
                                                             : Summary(status);
   if (node_.complaints.IsNew(core::Quote(name), cause)) {
-    spdlog::warn("cannot connect to {} at {}: {}", name, address, cause);
+    // A closed socket is all that gRPC sees when the other end refuses the TLS handshake, or expects one.
+    const bool maybe_tls = cause == "Socket closed" || absl::StrContains(cause, "SSL");
+    spdlog::warn("cannot connect to {} at {}: {}{}", name, address, cause,
+                 maybe_tls ? ". If it is running, check that both nodes use TLS with one CA, or neither does" : "");
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "core/ids.h"
@@ -40,6 +41,7 @@ class PeerLinks {
     core::Rank dialled;  // Whom this node meant to reach, if it dialled.
     core::Rank peer;     // Set by the handshake.
     core::Instant opened_at = core::kLongAgo;
+    bool refused = false;
   };
   struct Peer {
     End* link = nullptr;
