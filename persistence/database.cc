@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "core/limits.h"
 #include "core/storage/keys.h"
 #include "rocksdb/cache.h"
@@ -24,7 +25,8 @@ using core::kMiB;
 
 absl::Status Explain(const std::filesystem::path& store, const rocksdb::Status& status) {
   if (status.ok()) return absl::OkStatus();
-  const std::string cause = status.ToString();
+  // For a missing table, RocksDB names the last file that it tried.
+  const std::string cause = absl::StrReplaceAll(status.ToString(), {{".ldb", ".sst"}});
   if (status.IsNoSpace()) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the disk under ", store.string(), " is full (", cause, "). Free some space, and start again"));
@@ -136,6 +138,20 @@ absl::Status CheckEssentialFiles(const std::filesystem::path& store) {
   return absl::OkStatus();
 }
 
+// RocksDB checks its tables when it opens, but a blob file only when a reader needs it.
+absl::Status CheckBlobFiles(const std::filesystem::path& store, rocksdb::DB& db) {
+  StopUnlessOk(store, db.DisableFileDeletions());
+  rocksdb::ColumnFamilyMetaData files;
+  db.GetColumnFamilyMetaData(&files);
+  for (const rocksdb::BlobMetaData& blob : files.blob_files) {
+    const std::filesystem::path name = std::filesystem::path(blob.blob_file_name).filename();
+    if (std::error_code missing; std::filesystem::file_size(store / name, missing) != blob.blob_file_size) {
+      return DamageIn(store, absl::StrCat("the file ", name.string(), missing ? " is missing" : " has the wrong size"));
+    }
+  }
+  return Explain(store, db.EnableFileDeletions());
+}
+
 // The first key after all that begin with `prefix`, or empty if there is none.
 std::string PastPrefix(std::string_view prefix) {
   std::string end(prefix.substr(0, prefix.find_last_not_of('\xff') + 1));
@@ -188,7 +204,11 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
   const rocksdb::Status opened = rocksdb::DB::Open(OptionsFor(path, mode), path, &unowned);
   db.reset(unowned);
 #endif
+  if (opened.IsCorruption() && !absl::StrContains(opened.ToString(), path.string())) {
+    return DamageIn(path, opened.ToString() + ", in its write-ahead log (*.log) or its MANIFEST file");
+  }
   if (!opened.ok()) return Explain(path, opened);
+  if (absl::Status whole = CheckBlobFiles(path, *db); !whole.ok()) return whole;
   return std::unique_ptr<Database>(new Database(path, std::move(db)));
 }
 
