@@ -1,31 +1,19 @@
 # Mutual TLS on both ports. Run ./make-certs, and then:
 #   docker compose --file compose.yaml --file compose.tls.yaml up
 
-x-settings: &settings
-  EPOCHCAST_INSECURE: "false"
-  EPOCHCAST_TLS_CA: /certs/ca.crt
-  EPOCHCAST_TLS_CERT: /certs/node.crt
-  EPOCHCAST_TLS_KEY: /certs/node.key
-  EPOCHCAST_ADMIN: admin
-
-x-certs: &certs
-  type: bind
-  target: /certs
-  read_only: true
+x-node: &node
+  # make-certs writes this. Without it compose stops here, rather than create the directories below as root.
+  env_file: ${EPOCHCAST_CERTS:-./certs}/made-by-make-certs.env
+  environment:
+    EPOCHCAST_INSECURE: "false"
 
 services:
   n1:
-    environment: *settings
-    volumes:
-      - <<: *certs
-        source: ${EPOCHCAST_CERTS:-./certs}/n1
+    <<: *node
+    volumes: ["${EPOCHCAST_CERTS:-./certs}/n1:/certs:ro"]
   n2:
-    environment: *settings
-    volumes:
-      - <<: *certs
-        source: ${EPOCHCAST_CERTS:-./certs}/n2
+    <<: *node
+    volumes: ["${EPOCHCAST_CERTS:-./certs}/n2:/certs:ro"]
   n3:
-    environment: *settings
-    volumes:
-      - <<: *certs
-        source: ${EPOCHCAST_CERTS:-./certs}/n3
+    <<: *node
+    volumes: ["${EPOCHCAST_CERTS:-./certs}/n3:/certs:ro"]
