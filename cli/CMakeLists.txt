@@ -8,6 +8,6 @@ target_sources(epochcast PRIVATE bench.cc broadcast.cc campaign.cc client_verb.c
                                  subscribe.cc trim.cc watchdog.cc)
 target_sources(epochcast PRIVATE backup.cc dev.cc local_cluster.cc restore.cc serve.cc)
 target_compile_definitions(epochcast PRIVATE EPOCHCAST_VERSION="${PROJECT_VERSION}")
-target_link_libraries(epochcast PRIVATE epochcast_cli_parts epochcast::client epochcast_service CLI11::CLI11)
+target_link_libraries(epochcast PRIVATE epochcast_cli_parts epochcast::client epochcast_service absl::synchronization CLI11::CLI11)
 # It runs once, so optimising CLI11 would only lengthen the build.
 set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS -O0)

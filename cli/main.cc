@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "absl/synchronization/mutex.h"
 #include "cli/client_verbs.h"
 #include "cli/command_line.h"
 #include "cli/node_verbs.h"
@@ -42,6 +43,8 @@ int main(int argc, char** argv) {
   namespace cli = epochcast::cli;
   cli::ReserveStandardDescriptors();
   std::signal(SIGPIPE, SIG_IGN);
+  // Debian's Abseil tracks the order of all of gRPC's locks, as a debug build would.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const cli::Exit exit = cli::RunCommandLine(cli::AllVerbs(), {argv + 1, argv + argc});
   if (!exit.error.empty()) cli::PrintNotice(exit.error);
   return exit.code;

@@ -14,6 +14,7 @@ if(EPOCHCAST_BUILD_NODE)
   find_package(RocksDB CONFIG REQUIRED)
   find_package(spdlog CONFIG REQUIRED)
   find_package(PkgConfig REQUIRED)
+  pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
   pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 endif()
 

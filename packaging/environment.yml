@@ -9,6 +9,7 @@ dependencies:
   - cli11
   - cmake >=3.24
   - cxx-compiler
+  - isa-l
   - libabseil
   - libgrpc
   - libprotobuf
