@@ -2,8 +2,6 @@
 
 #include <xxhash.h>
 
-#include <cstring>
-
 #include "absl/strings/str_cat.h"
 #include "core/limits.h"
 #include "core/storage/keys.h"
@@ -36,7 +34,7 @@ std::string_view BytesOf(const T& value) {
 template <class T>
 T Load(std::string_view bytes) {
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 
