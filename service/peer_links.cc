@@ -122,11 +122,11 @@ void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
 void PeerLinks::OnClosed(End& end, const absl::Status& status) {
   ends_.erase(&end);
   const Rank rank = end.dialled ? end.dialled : end.peer;
-  if (!rank || finished_) return;
+  if (!rank) return;
   Peer& peer = peers_[rank];
   if (peer.dial == &end) peer.dial = nullptr;
   if (peer.link == &end) peer.link = nullptr;
-  if (peer.link != nullptr) return;
+  if (peer.link != nullptr || finished_) return;
 
   if (!end.peer && !end.refused) ReportFailedDial(rank, status);
   const bool was_sound = end.peer && BootTime() - end.opened_at > kRedialDelay;

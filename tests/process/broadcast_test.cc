@@ -47,18 +47,24 @@ std::string NextPayload(Subscription& subscription, Where where = Where::current
 
 TEST(Broadcast, WithTwoOfThreeDownNothingIsAcknowledgedOrDeliveredAndTheClientSaysWhy) {
   Cluster cluster;
-  Client reader = cluster["n1"].NewClient();
-  Subscription subscription = reader.Subscribe();
+  std::atomic<bool> acknowledged = false;
+  Client client = cluster["n1"].NewClient();
+  Subscription subscription = client.Subscribe();
   cluster["n2"].Kill();
   cluster["n3"].Kill();
 
-  const absl::Status status = cluster["n1"].NewClient(4 * cluster.lease()).Broadcast("in doubt").status();
+  Must(client.BroadcastAsync("early", {}, [&](const auto& receipt) { acknowledged = receipt.ok(); }));
+  cluster["n1"].AwaitRefusal("no majority");
+  const absl::Status status = cluster["n1"].NewClient(2s).Broadcast("late").status();
 
   EXPECT_TRUE(absl::IsUnavailable(status)) << status;
   EXPECT_THAT(status.ToString(), HasSubstr("no majority"));
+  EXPECT_FALSE(acknowledged);
   EXPECT_EQ(subscription.Next(absl::Milliseconds(300)), nullptr);
+
   cluster["n2"].Start();
-  Must(cluster["n1"].NewClient().Broadcast("with a majority"));
+  Must(client.Flush());
+  EXPECT_EQ(NextPayload(subscription), "early");
 }
 
 TEST(Broadcast, MessagesCrossACutLinkThroughTheThirdNode) {
@@ -211,12 +217,12 @@ TEST(Streams, F13_AHundredThatStopReadingCostLittleMemoryAndHoldNobodyUp) {
 
 TEST(Retries, F14_AMessageWhoseAcknowledgementIsLostIsDeliveredOnce) {
   Cluster cluster;
+  bool duplicate = false;
   Client client = cluster.ClientOf(cluster.nodes());
   Must(client.Broadcast("first"));
   Relay& link = cluster["n1"].client_link();
 
   link.Cut(Relay::kReplies);
-  bool duplicate = false;
   Must(client.BroadcastAsync("second", {},
                              [&](const auto& receipt) { duplicate = receipt.ok() && receipt->duplicate; }));
   Await("n2 has delivered it", [&] { return Must(cluster["n2"].Read()).size() == 2; });
@@ -259,6 +265,17 @@ void ExpectAnIdleStreamToSurvivePings(Duration interval) {
 TEST(Streams, F15_StayWhenIdleAndPingedEverySecond) { ExpectAnIdleStreamToSurvivePings(1s); }
 
 TEST(SlowStreams, F15_StayWhenIdleAndPingedEveryTenSeconds) { ExpectAnIdleStreamToSurvivePings(10s); }
+
+TEST(Members, StopCleanlyWhileSomePeersHangUpAndOneKeepsThemWaiting) {
+  // A short lease makes heartbeats frequent.
+  Cluster cluster({.nodes = 5, .lease = 100ms});
+  // Until the handshake's timer has fired, it keeps the memory of a closed link from being freed.
+  std::this_thread::sleep_for(2500ms);
+
+  cluster["n1"].process().Freeze();
+
+  for (Node* node : cluster.Without(cluster["n1"])) node->process().Stop();
+}
 
 TEST(Members, F20_EachRejoinsFromANewAddress) {
   Cluster cluster;

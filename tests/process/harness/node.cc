@@ -12,7 +12,10 @@ Node::Node(std::string name, const Path& directory, TlsFiles client_tls)
     : name_(std::move(name)),
       client_tls_(std::move(client_tls)),
       process_(directory / (name_ + ".log")),
-      disk_(directory / name_, process_) {}
+      disk_(directory / name_, process_) {
+  // glibc then overwrites freed memory, so a node that uses some is likely to crash.
+  process_.SetVariable("MALLOC_PERTURB_", "165");
+}
 
 Node::~Node() { EXPECT_FALSE(process_.died()) << name_ << " died by itself"; }
 
