@@ -40,10 +40,6 @@ Acquaintance Roster::Admit(Rank from, const internal::Envelope& envelope, NodeEf
   if (founding_.cluster_id() != 0 && envelope.cluster_id() != 0 && envelope.cluster_id() != founding_.cluster_id()) {
     return Acquaintance::kUnproven;
   }
-  if (envelope.stale_boot_id() == config_.boot_id.value() && !std::exchange(out.store_is_stale, true)) {
-    out.Note(Notice::Level::kWarning, absl::StrCat(name, " has seen this store ahead of where it is, or replaced. ",
-                                                   "It votes again once it has copied from every member"));
-  }
 
   Peer& peer = peers_[from];
   internal::RosterRecord::Peer& known = *record_.mutable_peers(static_cast<int>(from.value()) - 1);
@@ -51,6 +47,7 @@ Acquaintance Roster::Admit(Rank from, const internal::Envelope& envelope, NodeEf
   const uint64_t writes_before = known.writes();
   const Acquaintance acquaintance = Meet(envelope, known);
   if (acquaintance == Acquaintance::kUnproven) return acquaintance;
+  WeighAccusation(from, envelope, acquaintance, out);
   if (acquaintance == Acquaintance::kStale) {
     Reached(RarePath::kStaleBootRefused);
     peer.stale_boot = BootId(envelope.boot_id());
@@ -75,6 +72,19 @@ Acquaintance Roster::Admit(Rank from, const internal::Envelope& envelope, NodeEf
     if (peer.in_cluster && fits) Join(envelope.founding(), out);
   }
   return acquaintance;
+}
+
+// A stale store takes every member that was replaced since for stale. So the word of a sender that itself seems stale
+// counts only together with more members than may have lost their disks.
+void Roster::WeighAccusation(Rank from, const internal::Envelope& envelope, Acquaintance sender, NodeEffects& out) {
+  accusers_ = accusers_ - RankSet::Of(from);
+  if (envelope.stale_boot_id() != config_.boot_id.value()) return;
+  accusers_.insert(from);
+  if (sender == Acquaintance::kStale && config_.IsMajority(config_.everyone() - accusers_)) return;
+  if (std::exchange(out.store_is_stale, true)) return;
+  out.Note(Notice::Level::kWarning,
+           absl::StrCat(config_.NameOf(from), " has seen this store ahead of where it is, or replaced. ",
+                        "It votes again once it has copied from every member"));
 }
 
 RankSet Roster::strangers() const {

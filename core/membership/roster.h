@@ -66,6 +66,7 @@ class Roster {
   const internal::RosterRecord::Peer& Known(Rank peer) const {
     return record_.peers(static_cast<int>(peer.value()) - 1);
   }
+  void WeighAccusation(Rank from, const internal::Envelope& envelope, Acquaintance sender, NodeEffects& out);
   void Join(const internal::Founding& founding, NodeEffects& out);
   void Note(Notice::Level level, std::string text, NodeEffects& out) const;
 
@@ -74,6 +75,7 @@ class Roster {
   internal::RosterRecord record_;
   internal::Founding founding_;
   ByRank<Peer> peers_;
+  RankSet accusers_;  // Peers that take this store for stale.
 
   bool changed_ = true;
   // Peers' write counts are stored lazily, and storing them counts as no write, or an idle cluster would never rest.

@@ -125,6 +125,48 @@ TEST(LostDisk, AStoreThatWentBackwardsLearnsAgain) {
   EXPECT_THAT(ReadFrom(cluster, 'B', "start").payloads, ElementsAre("one", "two", "three"));
 }
 
+TEST(LostDisk, AStaleStoreCannotDeposeAMemberThatWasReplacedSince) {
+  SimCluster cluster;
+  const Records snapshot = cluster['A'].disk().synced();
+  cluster['C'].ReplaceStore();
+  cluster.Start("C");
+  cluster.RunUntilReady();
+  cluster.Await(cluster.Broadcast('A', "hello"));
+  cluster.RunFor(4 * kTimeout);
+  const int boots = cluster['C'].boots();
+
+  // A takes C's store for an impostor, and says so before anyone can tell A about its own.
+  cluster['A'].ReplaceStore(snapshot);
+  cluster.nodes().network().CutOneWay(SimCluster::Members("A"), SimCluster::Members("BC"));
+  cluster.Start("A");
+  cluster.RunFor(kTimeout);
+  cluster.Heal();
+  cluster.RunFor(4 * kTimeout);
+  cluster.RunUntilReady();
+
+  EXPECT_EQ(cluster['C'].boots(), boots);
+  EXPECT_THAT(cluster.Delivered('A'), ElementsAre("hello"));
+}
+
+TEST(LostDisk, AStaleStoreGivesInThoughEveryOtherMemberWasReplacedSince) {
+  for (const int nodes : {2, 3, 4, 5}) {
+    SimCluster cluster({.nodes = nodes});
+    const Records snapshot = cluster['A'].disk().synced();
+    for (const Rank peer : cluster['A'].config().peers()) {
+      cluster.nodes()[peer].ReplaceStore();
+      cluster.nodes()[peer].Start();
+      cluster.RunUntilReady();
+    }
+    cluster.Await(cluster.Broadcast('A', "hello"));
+
+    cluster['A'].ReplaceStore(snapshot);
+    cluster.Start("A");
+    cluster.RunFor(4 * kTimeout);
+
+    EXPECT_THAT(ReadFrom(cluster, 'A', "start").payloads, ElementsAre("hello"));
+  }
+}
+
 TEST(FullDisk, RefusesBroadcastsOnThatNodeOnlyAndUntilThereIsRoom) {
   SimCluster cluster;
   cluster.Await(cluster.Broadcast('A', "one"));
