@@ -9,6 +9,9 @@
 namespace epochcast::core {
 namespace {
 
+// Each takes under 100 bytes on the wire, so a response stays far below gRPC's 4 MiB.
+constexpr size_t kMaxRunsPerResponse = 8192;
+
 size_t WeightOf(const Submission& submission) {
   constexpr size_t kCallOverheadBytes = kKiB;
   return submission.body.size() + kCallOverheadBytes;
@@ -156,10 +159,12 @@ void Publishers::Acknowledge(BroadcastEffects& out) {
     Session& session = found->second;
     std::vector<Acknowledgement>& runs = session.uncommitted;
     const auto first_uncommitted = std::ranges::find_if_not(runs, [&](const auto& run) { return Committed(run); });
-    if (first_uncommitted != runs.begin()) {
-      out.Indicate(call, Acknowledged{roster_.cluster(), Joined({runs.begin(), first_uncommitted})});
-      runs.erase(runs.begin(), first_uncommitted);
+    for (std::span<const Acknowledgement> rest(runs.begin(), first_uncommitted); !rest.empty();) {
+      const size_t count = std::min(rest.size(), kMaxRunsPerResponse);
+      out.Indicate(call, Acknowledged{roster_.cluster(), Joined(rest.first(count))});
+      rest = rest.subspan(count);
     }
+    runs.erase(runs.begin(), first_uncommitted);
     if (!runs.empty()) {
       unacknowledged_.push_back(call);
     } else if (session.ending && session.waiting.empty()) {

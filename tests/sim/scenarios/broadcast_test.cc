@@ -5,6 +5,7 @@
 #include "core/broadcast/payloads.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "service/driver/translate.h"
 #include "tests/sim/scenarios/sim_cluster.h"
 #include "tests/sim/scenarios/status_is.h"
 
@@ -211,6 +212,29 @@ TEST(Broadcast, CallsThatWaitForADeliveryDoNotKeepTheNodeBusy) {
   cluster.RunFor(kTimeout);
 
   EXPECT_THAT(cluster.Delivered('B'), ElementsAre("question", "answer", "answer", "answer"));
+}
+
+TEST(Broadcast, ManyAcknowledgementsAtOnceStillFitInResponses) {
+  constexpr int kRepeats = 100'000;
+  SimCluster cluster;
+  cluster.Await(cluster.Broadcast('A', "", "key"));
+  core::Publication publication;
+  core::AppendPayload("", publication.body);
+  core::Publish publish{.publications = {publication}, .last = true};
+  publication.key = "key";
+  publish.publications.insert(publish.publications.end(), kRepeats, publication);
+
+  // The duplicates pile up behind the first message.
+  for (Node& node : cluster.nodes()) node.disk().Stall(kTimeout);
+  int acknowledged = 0;
+  cluster['A'].replicate().Open(std::move(publish), [&](const core::BroadcastIndication& indication) {
+    if (!std::holds_alternative<core::Acknowledged>(indication)) return;
+    v1::BroadcastStreamResponse response;
+    service::Fill(std::get<core::Acknowledged>(indication), response);
+    EXPECT_LT(response.ByteSizeLong(), 4 * core::kMiB);
+    acknowledged += response.acknowledgements_size();
+  });
+  cluster.RunUntil([&] { return acknowledged == 1 + kRepeats; });
 }
 
 TEST(Broadcast, LimitsGiveErrorsThatNameThem) {
