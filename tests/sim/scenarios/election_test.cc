@@ -135,6 +135,40 @@ TEST(Election, TheTokenStaysWhileOthersRestartAndThroughABriefLossOfTheMajority)
   EXPECT_EQ(holder.token(), token);
 }
 
+TEST(Election, AnOfferThatMissedAWholeEpochJumpsAboveIt) {
+  SimCluster cluster;
+  cluster.RunFor(kTimeout);
+  cluster.Cut("A", "BC");
+  Candidate& late = cluster.Campaign("A", "job");
+  Candidate& brief = cluster.Campaign("C", "job");
+  cluster.RunUntil([&] { return brief.token() != 0; });
+  const uint64_t token = brief.token();
+  brief.Resign();
+  cluster.RunFor(20ms);
+
+  // The others hear A's offer before A hears of theirs.
+  cluster.Heal();
+  cluster.nodes().network().CutOneWay(SimCluster::Members("BC"), SimCluster::Members("A"));
+  cluster.RunFor(kTimeout / 5);
+  cluster.Heal();
+  cluster.RunUntil([&] { return late.token() != 0; });
+
+  EXPECT_GT(late.token(), token);
+}
+
+TEST(Election, NobodyIsElectedBeforeAMajorityHasSyncedItsPromises) {
+  for (const char slow : {'A', 'B'}) {
+    SimCluster cluster;
+    cluster.Crash("C");
+    cluster.RunFor(4 * kTimeout);
+    cluster[slow].disk().Stall(kTimeout / 2);
+    const Candidate& candidate = cluster.Campaign("A", "job");
+
+    EXPECT_FALSE(cluster.world().RunUntil([&] { return candidate.token() != 0; }, kTimeout / 2));
+    cluster.RunUntil([&] { return candidate.token() != 0; });
+  }
+}
+
 // Uses each name once: joins, waits for the grant, and resigns.
 void UseNames(SimCluster& cluster, int first, int count) {
   int finished = 0;
