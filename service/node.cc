@@ -144,7 +144,7 @@ void LogNotice(const core::Notice& notice) {
 absl::Status Node::Run() {
   if (absl::Status sound = CheckOwnCertificate(options_); !sound.ok()) return sound;
   // A second copy of a running node is best told about the lock, and a node that must not listen makes no store.
-  const absl::Status can_listen = CheckPorts(options_);
+  absl::Status can_listen = CheckPorts(options_);
   if (absl::IsFailedPrecondition(can_listen)) return can_listen;
   Metrics metrics(options_.config);
   const auto store = persistence::Store::Open({options_.data_dir, options_.name(), options_.config.members,
