@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -23,6 +24,15 @@ namespace {
 using core::kKiB;
 using core::kMiB;
 
+// RocksDB often names no file, or only the MANIFEST that it was reading when it opened the damaged one.
+const char* OtherSuspects(const std::string& cause) {
+  const auto says = [text = absl::AsciiStrToLower(cause)](const char* word) { return absl::StrContains(text, word); };
+  if (says(".sst") || says(".blob") || says(".log") || says("current file")) return "";
+  if (says(" blob ")) return ", in a blob file (*.blob)";
+  if (!says("/manifest-")) return ", in its write-ahead log (*.log), its MANIFEST or a table (*.sst)";
+  return says("no such file") ? ", or CURRENT names the wrong one" : ", or in a table (*.sst) that it lists";
+}
+
 absl::Status Explain(const std::filesystem::path& store, const rocksdb::Status& status) {
   if (status.ok()) return absl::OkStatus();
   // For a missing table, RocksDB names the last file that it tried.
@@ -35,7 +45,7 @@ absl::Status Explain(const std::filesystem::path& store, const rocksdb::Status& 
     return absl::InternalError(absl::StrCat("cannot use the store ", store.string(), " (", cause,
                                             "). Check its disk, owner and permissions, and start again"));
   }
-  return DamageIn(store, cause);
+  return DamageIn(store, cause + OtherSuspects(cause));
 }
 
 void StopUnlessOk(const std::filesystem::path& store, const rocksdb::Status& status) {

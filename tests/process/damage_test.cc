@@ -19,6 +19,14 @@ using testing::HasSubstr;
 constexpr int kSeeds = 4;
 constexpr int kRoundsPerSeed = 50;
 
+// Empty for a file that the store can do without.
+std::string KindOf(const Path& file) {
+  for (const char* kind : {".log", ".sst", ".blob", "MANIFEST", "CURRENT"}) {
+    if (absl::StrContains(file.filename().string(), kind)) return kind;
+  }
+  return "";
+}
+
 class Damage : public testing::TestWithParam<int> {
  protected:
   // Through the victim, so that it has a log of its own to forget. Some messages go to blob files.
@@ -34,13 +42,11 @@ class Damage : public testing::TestWithParam<int> {
     return absl::OkStatus();
   }
 
-  // Every kind of file that holds data is as likely as any other.
+  // Each kind of file that holds data is as likely as all other files together.
   Path PickFile() {
     std::map<std::string, std::vector<Path>> kinds;
     for (const auto& entry : std::filesystem::recursive_directory_iterator(victim_.disk().directory())) {
-      std::string kind = entry.path().filename();
-      std::erase_if(kind, [](char each) { return std::isdigit(each) != 0; });
-      if (entry.is_regular_file() && entry.file_size() > 0 && !kind.starts_with("LOG")) kinds[kind].push_back(entry);
+      if (entry.is_regular_file() && entry.file_size() > 0) kinds[KindOf(entry)].push_back(entry);
     }
     std::vector<Path>& files = std::next(kinds.begin(), static_cast<int>(random_() % kinds.size()))->second;
     std::ranges::sort(files);
@@ -90,9 +96,9 @@ class Damage : public testing::TestWithParam<int> {
     return true;
   }
 
-  void ExpectAClearRefusal() {
+  void ExpectAClearRefusal(const Path& file) {
     EXPECT_EQ(victim_.process().AwaitExit(), 1);
-    EXPECT_THAT(victim_.process().output(), HasSubstr("is damaged"));
+    EXPECT_THAT(victim_.process().output(), AllOf(HasSubstr("is damaged"), HasSubstr(KindOf(file))));
     EXPECT_THAT(victim_.process().output(), HasSubstr("Move " + victim_.disk().directory().string() + " aside"));
   }
 
@@ -112,7 +118,8 @@ TEST_P(Damage, EndsInARepairOrAClearRefusal) {
     Must(Publish());
     // A clean stop moves the write-ahead log into tables.
     random_() % 3 == 0 ? victim_.process().Stop() : victim_.Kill();
-    SCOPED_TRACE(absl::StrCat("round ", round, " ", Hurt(PickFile())));
+    const Path file = PickFile();
+    SCOPED_TRACE(absl::StrCat("round ", round, " ", Hurt(file)));
 
     victim_.Start();
 
@@ -121,7 +128,7 @@ TEST_P(Damage, EndsInARepairOrAClearRefusal) {
       continue;
     }
     ++outcomes["refused"];
-    ExpectAClearRefusal();
+    ExpectAClearRefusal(file);
     victim_.Wipe();
     victim_.Start();
     ASSERT_TRUE(ServesTheWholeLog()) << "the remedy should work";
