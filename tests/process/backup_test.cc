@@ -140,8 +140,9 @@ TEST(Backup, ANodeThatMayHaveMissedMessagesMakesNone) {
   Cluster cluster;
   cluster.Isolate(cluster["n1"]);
   Must(cluster["n2"].NewClient().Broadcast("n1 misses this"));
+  cluster["n1"].AwaitRefusal("no majority");
 
-  EXPECT_THAT(Backup(cluster["n1"], cluster.PathOf("backup"), "4s"), Refuses("no majority"));
+  EXPECT_THAT(Backup(cluster["n1"], cluster.PathOf("backup"), "2s"), Refuses("no majority"));
 
   EXPECT_EQ(Restore(cluster.PathOf("backup"), cluster.PathOf("target")).status, 1);
 }

@@ -35,11 +35,11 @@ TEST(StalledDisk, F7_TheOthersGoOnAndItsClientsMove) {
 
 TEST(StalledDisk, NothingIsAcknowledgedUntilAMajorityHasSynced) {
   Cluster cluster;
+  std::atomic<bool> acknowledged = false;
   Client client = cluster["n1"].NewClient();
   Must(client.Broadcast("first"));
   for (Node* node : cluster.Without(cluster["n1"])) node->disk().StallSyncs();
 
-  std::atomic<bool> acknowledged = false;
   Must(client.BroadcastAsync("second", {}, [&](const auto& receipt) { acknowledged = receipt.ok(); }));
   cluster["n1"].AwaitRefusal("no majority");
   EXPECT_FALSE(acknowledged);

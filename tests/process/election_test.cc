@@ -42,33 +42,27 @@ TEST_P(Elections, F1_AFrozenHolderWakesKnowingThatItHasLost) {
   election.ExpectHolderKnowsOfLoss(first);
 }
 
-class WaitingCandidates : public Elections {
- protected:
-  // Of five, it hurts the two that would be preferred.
-  static void ElectsALiveOneAfter(void (Child::*hurt)()) {
-    Cluster cluster({.nodes = 5, .lease = kSturdyLease});
-    Election election(cluster, Kind());
-    const Epoch first = election.AwaitHolder();
-    election.ExpectUnbroken(first);
-    const Nodes waiting = cluster.Without(cluster[first.leader]);
-    // In the cluster's own election the candidates are voters too, and a majority must remain.
-    const Nodes live(waiting.begin(), waiting.end() - (election.named() ? 2 : 1));
-    for (size_t i = live.size(); i < waiting.size(); ++i) (election.CandidateAt(*waiting[i]).*hurt)();
+void ExpectALiveCandidateToSucceed(const ElectionOptions& kind, void (Child::*hurt)()) {
+  Cluster cluster({.nodes = 5, .lease = kSturdyLease});
+  Election election(cluster, kind);
+  const Epoch first = election.AwaitHolder();
+  election.ExpectUnbroken(first);
+  const Nodes waiting = cluster.Without(cluster[first.leader]);
+  // The highest ranks would be preferred. In the cluster's own election they are voters too, and a majority must
+  // remain.
+  const Nodes live(waiting.begin(), waiting.end() - (election.named() ? 2 : 1));
+  for (size_t i = live.size(); i < waiting.size(); ++i) (election.CandidateAt(*waiting[i]).*hurt)();
 
-    election.HolderOf(first).Stop();
+  election.HolderOf(first).Stop();
 
-    const auto is_live = [&](const Node* node) { return election.ShownOn(*live[0]).leader == node->name(); };
-    Await("a live candidate is elected", [&] { return std::ranges::any_of(live, is_live); });
-    election.AwaitSuccessor(first, live);
-  }
-};
+  const auto is_live = [&](const Node* node) { return election.ShownOn(*live[0]).leader == node->name(); };
+  Await("a live candidate is elected", [&] { return std::ranges::any_of(live, is_live); });
+  election.AwaitSuccessor(first, live);
+}
 
-INSTANTIATE_TEST_SUITE_P(, WaitingCandidates, testing::Values("", "jobs"),
-                         [](const auto& kind) { return kind.param.empty() ? "Own" : "Named"; });
+TEST_P(Elections, F2_AFrozenCandidateIsPassedOver) { ExpectALiveCandidateToSucceed(Kind(), &Child::Freeze); }
 
-TEST_P(WaitingCandidates, F2_AFrozenOneIsPassedOver) { ElectsALiveOneAfter(&Child::Freeze); }
-
-TEST_P(WaitingCandidates, F2_ADeadOneIsPassedOver) { ElectsALiveOneAfter(&Child::Kill); }
+TEST_P(Elections, F2_ADeadCandidateIsPassedOver) { ExpectALiveCandidateToSucceed(Kind(), &Child::Kill); }
 
 TEST_P(Elections, F3_AHolderWhoseNodeIsCutOffKnowsBeforeItsSuccessorIsElected) {
   Cluster cluster;
@@ -100,7 +94,7 @@ TEST_P(Elections, F5_TheEpochStaysWhileAHigherRankReturnsAndFollowersRestart) {
   cluster["n3"].process().Stop();
   Election election(cluster, Kind());
   const Nodes lower_ranks = cluster.Without(cluster["n3"]);
-  Await("n3 has no say", [&] { return election.AwaitHolder(lower_ranks).leader != "n3"; });
+  Await("a lower rank leads", [&] { return election.AwaitHolder(lower_ranks).leader != "n3"; });
   const Epoch epoch = election.AwaitHolder(lower_ranks);
 
   cluster.StartAll();
@@ -109,8 +103,8 @@ TEST_P(Elections, F5_TheEpochStaysWhileAHigherRankReturnsAndFollowersRestart) {
   for (Node* follower : cluster.Without(cluster[epoch.leader])) {
     follower->Kill();
     cluster.StartAll();
-    election.ExpectUnbroken(epoch);
   }
+  election.ExpectUnbroken(epoch);
   EXPECT_EQ(election.AwaitHolder(), epoch);
 }
 

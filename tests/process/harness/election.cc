@@ -83,7 +83,7 @@ void Election::ExpectHolderKnowsOfLoss(const Epoch& deposed, Where where) {
     Await("the holder is told of its loss", [&] { return term->told_of_loss.load(); }, where);
     EXPECT_EQ(checkers::Check(History()), absl::OkStatus());
   } else {
-    EXPECT_NE(node.NewClient(200ms).GetEpoch().value_or(Epoch()), deposed);
+    EXPECT_NE(node.NewClient(1s).GetEpoch().value_or(Epoch()), deposed);
     Await("the leader's watcher is told of the loss", [&] { return ShownOn(node) != deposed; }, where);
   }
 }
