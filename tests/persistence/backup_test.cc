@@ -19,7 +19,7 @@ constexpr core::EpochTs kFixtureEpoch(2);
 
 // Starts a cluster of one on the store, lets it settle, and makes one call.
 template <class Core>
-std::vector<typename Core::Indication> Answers(Store& store, typename Core::Request request) {
+std::vector<typename Core::Indication> Answers(Store& store, const typename Core::Request& request) {
   constexpr core::CallId kCall(1);
   static core::BootId boot;
   boot = boot + 0x1234'5678'9abc;
@@ -27,7 +27,7 @@ std::vector<typename Core::Indication> Answers(Store& store, typename Core::Requ
   Core core({.members = {"n1"}, .self = core::Rank(1), .boot_id = boot}, store.records(), moment);
   std::vector<typename Core::Indication> answers;
   for (int step = 0; step < 100; ++step) {
-    if (step == 50) core.OnRequest(kCall, std::move(request), moment);
+    if (step == 50) core.OnRequest(kCall, typename Core::Request(request), moment);
     auto effects = core.Poll(moment);
     if (!effects.write.empty()) {
       store.Apply(effects.write);
