@@ -10,6 +10,7 @@ dependencies:
   - cmake >=3.24
   - cxx-compiler
   - isa-l
+  - isa-l
   - libabseil
   - libgrpc
   - libprotobuf
