@@ -34,13 +34,10 @@ bool Feeds::Take(Rank peer, std::vector<BatchPtr>& batches) {
       const Log& log = logs_[origin];
       const Copy& copy = copies_[origin][peer];
       RewindIfLost(peer, copy, feed);
-      const auto in_flight = [&, &feed = feed] {
-        return feed.sent_bytes - std::min(feed.sent_bytes, copy.synced_bytes);
-      };
 
       while (feed.sent >= log.base.seq && feed.sent < Sendable(log, own) &&
              message_bytes < config_.budgets.page_bytes &&
-             earlier_in_flight + in_flight() < config_.budgets.feed_bytes) {
+             earlier_in_flight + feed.BytesInFlight(copy) < config_.budgets.feed_bytes) {
         batches.push_back(logs_.batches().WithBody(logs_.batches().Peek({origin, feed.sent + 1})));
         const LogMark end = EndOf(*batches.back());
         message_bytes += batches.back()->body().size() + batches.back()->header().ByteSizeLong();
@@ -51,7 +48,7 @@ bool Feeds::Take(Rank peer, std::vector<BatchPtr>& batches) {
         feed.due_by_serial = membership_.next_serial();
         feed.due = feed.sent;
       }
-      earlier_in_flight += in_flight();
+      earlier_in_flight += feed.BytesInFlight(copy);
     }
   }
   return message_bytes >= config_.budgets.page_bytes;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -27,6 +28,8 @@ class Feeds {
 
  private:
   struct Feed {
+    uint64_t BytesInFlight(const Copy& copy) const { return sent_bytes - std::min(sent_bytes, copy.synced_bytes); }
+
     bool own = false;
     Seq sent;
     uint64_t sent_bytes = 0;
