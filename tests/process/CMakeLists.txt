@@ -29,13 +29,12 @@ target_compile_definitions(
 target_link_libraries(process_test PRIVATE epochcast::client epochcast_api_grpc epochcast_checkers
                                            epochcast_internal_grpc GTest::gmock_main)
 
-# The tests mostly wait, so they run in shards, side by side.
-set(shards 6)
-math(EXPR last_shard "${shards} - 1")
-foreach(shard RANGE ${last_shard})
-  add_test(NAME process_test_${shard} COMMAND process_test --gtest_brief=1 --gtest_filter=-Slow*)
-  set_tests_properties(process_test_${shard} PROPERTIES LABELS process TIMEOUT 600
-                       ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${shard}")
+# The tests mostly wait, so each of CTest's jobs runs two shards side by side.
+foreach(job RANGE 5)
+  math(EXPR other_shard "${job} + 6")
+  add_test(NAME process_test_${job}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run-shards $<TARGET_FILE:process_test> 12 ${job} ${other_shard})
+  set_tests_properties(process_test_${job} PROPERTIES LABELS process TIMEOUT 600)
 endforeach()
 
 # Each waits for a minute. They run only under `ctest -C slow`.

@@ -25,8 +25,12 @@ std::string Block(size_t number) {
   return payload;
 }
 
+// A MiB at a time, because retention never splits what a node has delivered in one step.
 void BroadcastBlocks(Client client, size_t count) {
-  for (size_t number = 0; number < count; ++number) Must(client.BroadcastAsync(Block(number)));
+  for (size_t number = 0; number < count; ++number) {
+    if (number % kBlocksPerMiB == 0) Must(client.Flush());
+    Must(client.BroadcastAsync(Block(number)));
+  }
   Must(client.Flush());
 }
 

@@ -85,8 +85,8 @@ void Workload::AwaitProgress(Where where) {
   const auto asked = Now();
   const auto is_new = [&](const Published& message) { return message.acknowledged && message.sent > asked; };
   std::unique_lock lock(mutex_);
-  std::vector<size_t> read_before;
-  for (const ReaderLog& log : history_.readers) read_before.push_back(log.deliveries.size());
+  std::vector<size_t> read_before(readers_.size());
+  for (const Reader& reader : readers_) read_before[reader.index] = reader.log.deliveries.size();
   lock.unlock();
 
   for (const PublisherLog& log : history_.publishers) {
