@@ -71,8 +71,8 @@ absl::Status Index::AddPublishers(const BroadcastHistory& history) {
   }
   by_sent.resize(messages.size());
   std::iota(by_sent.begin(), by_sent.end(), 0);
-  std::ranges::stable_sort(by_sent, {}, [&](MessageId id) { return (*this)[id].sent; });
-  std::ranges::stable_sort(by_acknowledged, {}, [&](MessageId id) { return *(*this)[id].acknowledged; });
+  std::ranges::sort(by_sent, {}, [&](MessageId id) { return std::pair((*this)[id].sent, id); });
+  std::ranges::sort(by_acknowledged, {}, [&](MessageId id) { return *(*this)[id].acknowledged; });
   return absl::OkStatus();
 }
 
@@ -168,7 +168,7 @@ class ReaderCheck {
 
   absl::Status CaughtUpMarks() {
     std::vector<CaughtUp> marks = reader_.caught_up;
-    std::ranges::stable_sort(marks, {}, &CaughtUp::asked);
+    std::ranges::sort(marks, {}, &CaughtUp::asked);
     Place latest;
     auto next = index_.by_acknowledged.begin();
     for (const CaughtUp& mark : marks) {

@@ -80,8 +80,9 @@ absl::Status SettledNodesAgree(const EpochHistory& history) {
 
 absl::Status HoldersFollowEachOther(const EpochHistory& history) {
   std::vector<const Tenure*> tenures;
+  tenures.reserve(history.tenures.size());
   for (const Tenure& tenure : history.tenures) tenures.push_back(&tenure);
-  std::ranges::stable_sort(tenures, {}, [](const Tenure* tenure) { return std::tie(tenure->election, tenure->from); });
+  std::ranges::sort(tenures, {}, [](const Tenure* tenure) { return std::tie(tenure->election, tenure->from); });
   for (size_t i = 1; i < tenures.size(); ++i) {
     const Tenure& earlier = *tenures[i - 1];
     const Tenure& later = *tenures[i];

@@ -57,6 +57,7 @@ class SimCluster {
   const Reply& Broadcast(char node, const std::string& payload, const std::string& key = "");
   // Runs until the call has ended.
   const Reply& Await(const Reply& reply);
+  const Reply& Await(Reply&& reply) = delete;
   // What a subscriber gets from the node straight away.
   std::vector<std::string> Delivered(char node);
   // By its store, and so without running.

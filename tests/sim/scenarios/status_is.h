@@ -10,7 +10,7 @@ namespace epochcast::sim {
 
 // Matches a status, or an optional one, that has `code` and whose message holds `words`.
 MATCHER_P2(StatusIs, code, words, "") {
-  const std::optional<absl::Status> status = arg;
+  const std::optional<absl::Status>& status = arg;
   return status && status->code() == code && std::string(status->message()).find(words) != std::string::npos;
 }
 
