@@ -1,6 +1,7 @@
 #include "service/event_loop.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "core/check.h"
 #include "grpcpp/alarm.h"
@@ -15,6 +16,7 @@ constexpr int kEventsPerTurn = 512;
 constexpr core::Duration kLongestDrain = std::chrono::milliseconds(2);
 // gRPC's clock stands still while the machine is suspended.
 constexpr core::Duration kLongestWait = std::chrono::milliseconds(100);
+constexpr core::Duration kNap = std::chrono::milliseconds(2);
 
 gpr_timespec MonotonicDeadline(core::Duration wait) {
   if (wait <= core::Duration::zero()) return gpr_inf_past(GPR_CLOCK_MONOTONIC);
@@ -32,14 +34,23 @@ void EventLoop::Run(absl::FunctionRef<core::Instant()> end_turn) {
     RunTimers();
     core::Instant wake_at = end_turn();
     if (!timers_.empty()) wake_at = std::min(wake_at, timers_.begin()->first);
-    const core::Instant now = BootTime();
-    if (!HandleEvent(std::clamp(wake_at, now, now + kLongestWait) - now)) continue;
+    if (!AwaitEvent(wake_at)) continue;
 
+    last_event_at_.store(BootTime(), std::memory_order_relaxed);
     const core::Instant enough = BootTime() + kLongestDrain;
     for (int events = 1; events < kEventsPerTurn && BootTime() < enough && HandleEvent({});) ++events;
   }
   const std::lock_guard lock(mutex_);
   ended_ = true;
+}
+
+bool EventLoop::AwaitEvent(core::Instant deadline) {
+  const core::Instant now = BootTime();
+  const core::Duration wait = std::clamp(deadline, now, now + kLongestWait) - now;
+  if (other_ == nullptr || other_->last_event_at_.load(std::memory_order_relaxed) < now - kNap)
+    return HandleEvent(wait);
+  std::this_thread::sleep_for(std::min(wait, kNap));
+  return HandleEvent({});
 }
 
 bool EventLoop::HandleEvent(core::Duration wait) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -40,6 +41,9 @@ class EventLoop {
   // Returns after Quit, once no operation is pending.
   void Run(absl::FunctionRef<core::Instant()> end_turn);
   void Quit() { quitting_ = true; }
+  // Threads that wait on their queues take turns at all of gRPC's sockets, which costs each message two more thread
+  // switches. So while `other` is handling events, this loop naps between looks at its queue.
+  void LeaveSocketsTo(const EventLoop& other) { other_ = &other; }
 
   // Keeps `owner` alive until the operation is done. Its address is its tag.
   void* Begin(Operation& operation, std::shared_ptr<void> owner);
@@ -51,6 +55,7 @@ class EventLoop {
   grpc::ServerCompletionQueue* queue() { return &queue_; }
 
  private:
+  bool AwaitEvent(core::Instant deadline);
   bool HandleEvent(core::Duration wait);
   void RunPosted();
   void RunTimers();
@@ -59,6 +64,8 @@ class EventLoop {
   std::multimap<core::Instant, Task> timers_;
   size_t pending_ = 0;
   bool quitting_ = false;
+  const EventLoop* other_ = nullptr;
+  std::atomic<core::Instant> last_event_at_ = core::kLongAgo;
 
   std::mutex mutex_;
   std::vector<Task> posted_;  // While it has any, the alarm is on its way.

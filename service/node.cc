@@ -58,6 +58,7 @@ class Boot {
  private:
   void RunControl() {
     pthread_setname_np(pthread_self(), "control");
+    control_.loop().LeaveSocketsTo(replicate_.loop());
     ServeEpochs(control_);
     if (node_.options.metrics_listen) {
       control_.loop().Every(kMetricsPeriod, [this] { node_.metrics.Record(control_.Current().status()); });
