@@ -60,7 +60,9 @@ absl::StatusOr<std::optional<std::string>> LoadCursor(const std::string& path) {
   if (!content.ok()) return content.status();
 
   std::string cursor = CleanCursor(*content);
-  if (!cursor.empty() && std::ranges::all_of(cursor, absl::ascii_isgraph)) return cursor;
+  // A node would take these two words as places to start from, and so repeat or skip messages.
+  const bool is_word = cursor == "start" || cursor == "now";
+  if (!cursor.empty() && !is_word && std::ranges::all_of(cursor, absl::ascii_isgraph)) return cursor;
   return absl::DataLossError(absl::StrCat("the cursor file ", path,
                                           cursor.empty() ? " is empty" : " does not hold one cursor in UTF-8 text",
                                           "; put a cursor in it, or delete it to start at --from"));

@@ -156,7 +156,8 @@ TEST_F(CursorFileTest, ReadsWhatEditorsSave) {
 }
 
 TEST_F(CursorFileTest, AnEmptyOrDamagedFileIsAnErrorThatNamesIt) {
-  for (const std::string& content : {""s, " \r\n"s, "c1\nc2\n"s, "\0\0\0"s, std::string(2 << 20, 'c')}) {
+  for (const std::string& content :
+       {""s, " \r\n"s, "c1\nc2\n"s, "start\n"s, "now"s, "\0\0\0"s, std::string(2 << 20, 'c')}) {
     Write(content);
     EXPECT_THAT(LoadCursor(path_).status().ToString(), HasSubstr(path_));
   }
