@@ -23,7 +23,7 @@ struct Budgets {
   size_t cache_bytes = 24 * kMiB;       // The latest batches, shared by subscribers and peers.
   size_t page_bytes = 256 * kKiB;       // One response to a subscriber, or one message to a peer.
   size_t checkpoint_bytes = 16 * kMiB;  // The coarsest step of retention.
-  size_t steps_per_turn = 2048;         // Batches or index entries that one piece of work handles before it yields.
+  size_t steps_per_turn = 512;          // Batches, runs or index seeks that one kind of work takes before it yields.
   size_t remembered_removals = 4096;    // A peer that misses more removals from a table gets the whole table.
   size_t remembered_publishers = 4096;  // Per subscriber, and per log being written. The rest are looked up.
 };

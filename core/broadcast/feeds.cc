@@ -26,6 +26,9 @@ void Feeds::Review(OriginId origin, bool own) {
 
 bool Feeds::Take(Rank peer, std::vector<BatchPtr>& batches) {
   uint64_t message_bytes = 0;
+  const auto full = [&] {
+    return message_bytes >= config_.budgets.page_bytes || batches.size() >= config_.budgets.steps_per_turn;
+  };
   // Relayed logs share a window. The own log has one to itself, and goes first, since publishers wait for it.
   for (const bool own : {true, false}) {
     uint64_t earlier_in_flight = 0;
@@ -35,8 +38,7 @@ bool Feeds::Take(Rank peer, std::vector<BatchPtr>& batches) {
       const Copy& copy = copies_[origin][peer];
       RewindIfLost(peer, copy, feed);
 
-      while (feed.sent >= log.base.seq && feed.sent < Sendable(log, own) &&
-             message_bytes < config_.budgets.page_bytes &&
+      while (feed.sent >= log.base.seq && feed.sent < Sendable(log, own) && !full() &&
              earlier_in_flight + feed.BytesInFlight(copy) < config_.budgets.feed_bytes) {
         batches.push_back(logs_.batches().WithBody(logs_.batches().Peek({origin, feed.sent + 1})));
         const LogMark end = EndOf(*batches.back());
@@ -51,7 +53,7 @@ bool Feeds::Take(Rank peer, std::vector<BatchPtr>& batches) {
       earlier_in_flight += feed.BytesInFlight(copy);
     }
   }
-  return message_bytes >= config_.budgets.page_bytes;
+  return full();
 }
 
 void Feeds::RewindIfLost(Rank peer, const Copy& copy, Feed& feed) const {

@@ -49,7 +49,9 @@ void PageReader::ReadBatch(BatchPtr batch, Page& page) {
     if (!options_.topics.Matches(run.topic())) {
       first = run_end + 1;
     } else if (!run.publisher().empty()) {
+      const size_t seeks_before = index_.seeks();
       first = first + CountSeen(run.publisher(), number_at(first), run_end - first + 1);
+      steps_ += index_.seeks() - seeks_before;
     }
 
     Seq last = run_end;
@@ -62,7 +64,7 @@ void PageReader::ReadBatch(BatchPtr batch, Page& page) {
     }
     NoteSeen(run.publisher(), number_at(last));
     replay_.Pass({origin, last});
-    if (Overfull()) return;
+    if (Overfull() || steps_ >= kOverrun * config_.budgets.steps_per_turn) return;
   }
 }
 

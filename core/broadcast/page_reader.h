@@ -32,12 +32,16 @@ class PageReader {
   bool Read(const Frontier& limit, Page& page);
 
   const Frontier& at() const { return replay_.at(); }
+  // The work that the last Read took.
+  size_t steps() const { return steps_; }
 
  private:
+  // A page runs this many times over its budgets to finish a batch, or the next would have to read that batch again.
+  static constexpr size_t kOverrun = 3;
+
   void ReadBatch(BatchPtr batch, Page& page);
   void Fill(Slice& slice, uint64_t count, std::string_view& body);
-  // A page runs over to finish a batch if it can, or the next page would have to read that batch again.
-  bool Overfull() const { return page_bytes_ >= 3 * config_.budgets.page_bytes; }
+  bool Overfull() const { return page_bytes_ >= kOverrun * config_.budgets.page_bytes; }
   uint64_t CountSeen(std::string_view publisher, uint64_t first_number, uint64_t count);
   void NoteSeen(std::string_view publisher, uint64_t number);
 

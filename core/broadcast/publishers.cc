@@ -85,9 +85,10 @@ void Publishers::Admit(bool news, Moment moment, BroadcastEffects& out) {
     turns_.insert(turns_.end(), blocked_.begin(), blocked_.end());
     blocked_.clear();
   }
-  for (size_t steps = 0; !turns_.empty(); ++steps) {
+  const RunIndex& index = own_log_.index();
+  for (size_t steps = 0, seeks_before = index.seeks(); !turns_.empty(); ++steps) {
     if (!own_log_.HasRoom()) return Reached(RarePath::kPublisherPushedBack);
-    if (steps == config_.budgets.steps_per_turn) return out.WakeBy(moment.now);
+    if (steps + index.seeks() - seeks_before >= config_.budgets.steps_per_turn) return out.WakeBy(moment.now);
     const CallId call = turns_.front();
     turns_.pop_front();
     const auto session = sessions_.find(call);
@@ -97,6 +98,11 @@ void Publishers::Admit(bool news, Moment moment, BroadcastEffects& out) {
 }
 
 bool Publishers::TakeTurn(CallId call, Session& session, Moment moment, BroadcastEffects& out) {
+  // Duplicates take no room in the log, so nothing else bounds how many queue behind an uncommitted message.
+  if (session.uncommitted.size() >= 4 * kMaxRunsPerResponse && !Committed(session.uncommitted.front())) {
+    blocked_.push_back(call);
+    return false;
+  }
   Submission& submission = session.waiting.front();
   Admission::Verdict verdict = admission_.Admit(submission, moment, out.write);
   if (verdict.admitted) {

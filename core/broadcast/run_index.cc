@@ -70,7 +70,7 @@ RunIndex::Runs RunIndex::Find(std::string_view publisher, uint64_t number) const
   Runs runs;
   const std::string prefix = keys::Of(Kind::kRun, publisher);
   // A publisher may have millions of runs in a log, so seek past those that do not matter.
-  for (std::string from = prefix; !from.empty();) {
+  for (std::string from = prefix; !from.empty(); ++seeks_) {
     store_.Scan(prefix, std::exchange(from, {}), [&](std::string_view key, std::string_view value) {
       const keys::Run place = DecodeKey(store_, key);
       if (!runs.empty() && runs.back().first.origin == place.origin) {

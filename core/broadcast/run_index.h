@@ -35,12 +35,16 @@ class RunIndex {
   // The runs of every publisher with this key's name.
   Runs FindKey(std::string_view publisher) const;
 
+  // How many it has made. A lookup takes one for each log that its publisher has written to.
+  size_t seeks() const { return seeks_; }
+
   // Makes a run of this node's own log known before the store has it.
   void Expect(std::string_view publisher, const NumberedRun& run);
   void OnOwnLogSynced(Seq through);
 
  private:
   const KeyValueReader& store_;
+  mutable size_t seeks_ = 0;
   absl::btree_map<std::string, NumberedRun> expected_;
   std::deque<std::pair<Seq, std::string>> expected_in_order_;
 };

@@ -43,7 +43,9 @@ void Subscribers::Serve(bool news, const absl::Status& following, Instant now, B
     idle_.clear();
     next_wake_ = now + kWakePeriod;
   }
-  for (size_t turns = std::min(turns_.size(), kTurnsPerPoll); turns > 0; --turns) {
+  steps_ = 0;
+  for (size_t turns = std::min(turns_.size(), kTurnsPerPoll); turns > 0 && steps_ < config_.budgets.steps_per_turn;
+       --turns) {
     const CallId call = turns_.front();
     turns_.pop_front();
     const auto subscription = subscriptions_.find(call);
@@ -85,6 +87,7 @@ std::optional<absl::Status> Subscribers::TakeTurn(CallId call, Subscription& sub
 
     Page page;
     const bool more = reader.Read(caught_up != nullptr ? *caught_up : logs_.delivered(), page);
+    steps_ += reader.steps();
     page.caught_up = caught_up != nullptr && !more;
     if (!page.slices.empty() || page.caught_up || now >= subscription.progress_due) {
       const bool done = page.caught_up && !subscription.follows;

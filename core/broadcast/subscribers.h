@@ -58,6 +58,7 @@ class Subscribers {
   std::deque<CallId> turns_;
   std::vector<CallId> idle_;
   Instant next_wake_ = kLongAgo;
+  size_t steps_ = 0;  // Taken in this poll.
 };
 
 }  // namespace epochcast::core

@@ -214,13 +214,13 @@ TEST(Broadcast, CallsThatWaitForADeliveryDoNotKeepTheNodeBusy) {
   EXPECT_THAT(cluster.Delivered('B'), ElementsAre("question", "answer", "answer", "answer"));
 }
 
-TEST(Broadcast, ManyAcknowledgementsAtOnceStillFitInResponses) {
+TEST(Broadcast, APileOfDuplicatesIsPushedBackAndItsAcknowledgementsFitInResponses) {
   constexpr int kRepeats = 100'000;
   SimCluster cluster;
   cluster.Await(cluster.Broadcast('A', "", "key"));
   core::Publication publication;
   core::AppendPayload("", publication.body);
-  core::Publish publish{.publications = {publication}, .last = true};
+  core::Publish publish{.publications = {publication}};
   publication.key = "key";
   publish.publications.insert(publish.publications.end(), kRepeats, publication);
 
@@ -228,6 +228,7 @@ TEST(Broadcast, ManyAcknowledgementsAtOnceStillFitInResponses) {
   for (Node& node : cluster.nodes()) node.disk().Stall(kTimeout);
   int acknowledged = 0;
   cluster['A'].replicate().Open(std::move(publish), [&](const core::BroadcastIndication& indication) {
+    EXPECT_FALSE(std::holds_alternative<core::WantsMore>(indication) && acknowledged == 0);
     if (!std::holds_alternative<core::Acknowledged>(indication)) return;
     v1::BroadcastStreamResponse response;
     service::Fill(std::get<core::Acknowledged>(indication), response);
