@@ -1,5 +1,7 @@
 #include "persistence/database.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -9,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "core/limits.h"
 #include "core/storage/keys.h"
+#include "persistence/file.h"
 #include "rocksdb/cache.h"
 #include "rocksdb/db.h"
 #include "rocksdb/filter_policy.h"
@@ -95,6 +98,11 @@ rocksdb::BlockBasedTableOptions TableOptions() {
   return table;
 }
 
+// Not every file system does, and RocksDB refuses to open on one that does not.
+bool TakesDirectIo(const std::filesystem::path& store) {
+  return File::Open(store / "CURRENT", O_RDONLY | O_DIRECT).ok();
+}
+
 rocksdb::Options OptionsFor(const std::filesystem::path& store, Database::Mode mode) {
   rocksdb::Options options;
   options.create_if_missing = mode == Database::Mode::kCreate;
@@ -119,6 +127,8 @@ rocksdb::Options OptionsFor(const std::filesystem::path& store, Database::Mode m
   options.target_file_size_base = 16 * kMiB;
   // A sync of the log would otherwise wait behind a whole table on its way to the disk.
   options.bytes_per_sync = kMiB;
+  // Filling the page cache with tables that are seldom read costs a loaded node a fifth of its time.
+  options.use_direct_io_for_flush_and_compaction = TakesDirectIo(store);
   // Deleting a file can take long, and must not hold up a reader.
   options.avoid_unnecessary_blocking_io = true;
 
