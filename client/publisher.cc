@@ -163,8 +163,9 @@ void Publisher::OnResponse() {
       }
     }
   });
-  call_->ReadNext();
+  // Asking for a frame makes gRPC send a window update, which should not go ahead of the next batch.
   Pump();
+  call_->ReadNext();
 }
 
 void Publisher::EndStream(Lock& lock, const absl::Status& status) {

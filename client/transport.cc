@@ -25,6 +25,7 @@ using google::protobuf::MessageLite;
 using Stub = grpc::TemplatedGenericStub<MessageLite, MessageLite>;
 
 constexpr int kTlsReloadSeconds = 1;
+constexpr int kWindowBytes = 1 << 20;
 
 absl::Status CheckConfiguration(const std::vector<std::string>& endpoints, const ClientOptions& options) {
   if (endpoints.empty()) return absl::InvalidArgumentError("a client needs at least one endpoint");
@@ -61,6 +62,10 @@ grpc::ChannelArguments Arguments(const std::string& endpoint) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2000);
   arguments.SetInt("grpc.http2.ping_timeout_ms", 2000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  // A fixed window bounds what a subscription that is not read holds, and needs no pings to size it.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kWindowBytes);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
   if (IsLoopback(endpoint)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   return arguments;
 }

@@ -30,9 +30,11 @@ EventLoop::EventLoop(grpc::ServerCompletionQueue& queue) : queue_(queue), alarm_
 EventLoop::~EventLoop() = default;
 
 void EventLoop::Run(absl::FunctionRef<core::Instant()> end_turn) {
-  while (!quitting_ || pending_ > 0) {
+  while (!quitting_ || pending_ > 0 || !after_turn_.empty()) {
     RunTimers();
     core::Instant wake_at = end_turn();
+    for (const Task& task : after_turn_) task();
+    after_turn_.clear();
     if (!timers_.empty()) wake_at = std::min(wake_at, timers_.begin()->first);
     if (!AwaitEvent(wake_at)) continue;
 

@@ -51,6 +51,8 @@ class EventLoop {
   void After(core::Duration delay, Task task);
   void Every(core::Duration period, Task task);
   void Post(Task task);
+  // For work that should not go ahead of what this turn sends.
+  void AfterTurn(Task task) { after_turn_.push_back(std::move(task)); }
 
   grpc::ServerCompletionQueue* queue() { return &queue_; }
 
@@ -62,6 +64,7 @@ class EventLoop {
 
   grpc::ServerCompletionQueue& queue_;
   std::multimap<core::Instant, Task> timers_;
+  std::vector<Task> after_turn_;
   size_t pending_ = 0;
   bool quitting_ = false;
   const EventLoop* other_ = nullptr;

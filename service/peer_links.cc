@@ -109,7 +109,7 @@ void PeerLinks::OnOpen(End& end) {
 }
 
 void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
-  end.stream.Read();
+  end.stream.ReadAfterTurn();
   if (!end.peer) {
     if (!end.stream.ending() && !finished_) OnHello(end, frame);
   } else if (peers_[end.peer].link == &end && !user_.OnPeerFrame(end.peer, frame)) {

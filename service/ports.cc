@@ -39,6 +39,10 @@ constexpr Settings kClientPortSettings = {
     {GRPC_ARG_KEEPALIVE_TIME_MS, 30'000},
     {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 30'000},
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, kLargestRequestRead},
+    // A fixed window bounds what a publisher that has to wait can leave in memory.
+    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, core::kMiB},
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, core::kMiB},
 };
 
 // A link that swallows packets is dropped within three seconds, and then dialled again.
@@ -47,6 +51,10 @@ constexpr Settings kLinkSettings = {
     {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2000},
     {"grpc.http2.ping_timeout_ms", 2000},
     {GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, core::kMaxPeerMessageBytes},
+    // The core bounds what is in flight. A small window and small frames would only add pings and updates.
+    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 * core::kMiB},
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 32 * core::kMiB},
 };
 
 constexpr Settings kDiallingSettings = {

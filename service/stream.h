@@ -24,6 +24,10 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   // Asks for the next frame, unless it has already.
   void Read();
+  // Read makes gRPC send a window update. This lets the answer to the last frame go first.
+  void ReadAfterTurn() {
+    loop_.AfterTurn([self = shared_from_this()] { self->Read(); });
+  }
   // A `replaceable` frame that is still queued gives way to the next one.
   void Write(const grpc::ByteBuffer& frame, bool replaceable = false);
   // Ends this side after all that is queued. Only the first call counts, and later writes are dropped.
