@@ -198,6 +198,8 @@ TEST(Snapshot, OneThatIsPutBackVotesOnlyOnceItHasCopiedWhatItForgot) {
   node.process().Thaw();
   cluster["n2"].Kill();
   const Receipt forgotten = Must(node.NewClient().Broadcast("on n1 and n3", {.after = {old.Text()}}));
+  // To catch up, n1 must hear from n3, and so also hears how far the store of n3 has come.
+  Must(cluster["n1"].Read());
 
   node.Wipe(cluster.PathOf("snapshot"));
   node.Start();
