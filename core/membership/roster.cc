@@ -74,13 +74,16 @@ Acquaintance Roster::Admit(Rank from, const internal::Envelope& envelope, NodeEf
   return acquaintance;
 }
 
-// A stale store takes every member that was replaced since for stale. So the word of a sender that itself seems stale
-// counts only together with more members than may have lost their disks.
+// A stale store takes every member that was replaced since for stale. So a voter doubts a sender that itself seems
+// stale, unless a majority accepts that sender, or more members accuse it than may have lost their disks. Two nodes
+// that only doubted each other would stay apart for good.
 void Roster::WeighAccusation(Rank from, const internal::Envelope& envelope, Acquaintance sender, NodeEffects& out) {
   accusers_ = accusers_ - RankSet::Of(from);
   if (envelope.stale_boot_id() != config_.boot_id.value()) return;
   accusers_.insert(from);
-  if (sender == Acquaintance::kStale && config_.IsMajority(config_.everyone() - accusers_)) return;
+  const bool doubtful = sender == Acquaintance::kStale && !envelope.quorate();
+  const bool outnumbered = !config_.IsMajority(config_.everyone() - accusers_);
+  if (doubtful && !outnumbered && record_.standing() == internal::STANDING_VOTER) return;
   if (std::exchange(out.store_is_stale, true)) return;
   out.Note(Notice::Level::kWarning,
            absl::StrCat(config_.NameOf(from), " has seen this store ahead of where it is, or replaced. ",

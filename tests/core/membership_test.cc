@@ -3,9 +3,11 @@
 
 #include "core/membership/acquaintance.h"
 #include "core/membership/handshake.h"
+#include "core/membership/roster.h"
 #include "core/membership/table_sync.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tests/core/memory_store.h"
 
 namespace epochcast::core {
 namespace {
@@ -89,6 +91,33 @@ TEST_F(KnownPeer, IsNotJudgedWithoutItsHistory) {
   envelope.clear_boots();
   EXPECT_EQ(Meet(envelope, known), Acquaintance::kUnproven);
   EXPECT_EQ(known.boot().id(), 20);
+}
+
+// Whether member a, having shut out store 1 of b, believes that store when it calls a stale in turn.
+bool BelievesAStaleAccuser(internal::Standing own_standing, bool accuser_is_quorate) {
+  internal::RosterRecord record;
+  record.set_standing(own_standing);
+  record.add_peers();
+  Meet(From(2, {{70, 1}}, 1), *record.add_peers());
+  Write write;
+  write.Put(keys::Of(keys::Kind::kRoster, Lane::kControl), record.SerializeAsString());
+  MemoryStore store;
+  store.Apply(write);
+
+  Config config = ConfigOf(1);
+  config.boot_id = BootId(5);
+  internal::Envelope accusation = From(1, {{10, 1}}, 1);
+  accusation.set_stale_boot_id(5);
+  accusation.set_quorate(accuser_is_quorate);
+  NodeEffects out;
+  EXPECT_EQ(Roster(config, Lane::kControl, store, {}).Admit(Rank(2), accusation, out), Acquaintance::kStale);
+  return out.store_is_stale;
+}
+
+TEST(Roster, TwoMembersThatTakeEachOtherForStaleDoNotStayApartForGood) {
+  EXPECT_FALSE(BelievesAStaleAccuser(internal::STANDING_VOTER, /*accuser_is_quorate=*/false));
+  EXPECT_TRUE(BelievesAStaleAccuser(internal::STANDING_VOTER, /*accuser_is_quorate=*/true));
+  EXPECT_TRUE(BelievesAStaleAccuser(internal::STANDING_LEARNER, /*accuser_is_quorate=*/false));
 }
 
 using Table = std::map<int, int>;
