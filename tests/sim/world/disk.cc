@@ -4,40 +4,9 @@
 
 namespace epochcast::sim {
 
-bool Records::Get(std::string_view key, std::string& value) const {
-  const auto found = values_.find(key);
-  if (found != values_.end()) value = *found->second;
-  return found != values_.end();
-}
-
-void Records::Scan(std::string_view prefix, std::string_view from, Visitor visit) const {
-  core::Check(from.starts_with(prefix), "a scan starts inside its prefix");
-  for (auto next = values_.lower_bound(from); next != values_.end() && next->first.starts_with(prefix); ++next) {
-    if (!visit(next->first, *next->second)) return;
-  }
-}
-
 void Records::Damaged(const std::string& what) const {
   core::Check(false, ("a sound store seems damaged: " + what).c_str());
   std::abort();
-}
-
-void Records::Apply(const core::Write& write) {
-  for (const core::Mutation& mutation : write.mutations) {
-    switch (mutation.kind) {
-      case core::Mutation::Kind::kPut:
-        values_[mutation.key] =
-            mutation.shared_value ? mutation.shared_value : std::make_shared<const std::string>(mutation.own_value);
-        break;
-      case core::Mutation::Kind::kErase:
-        values_.erase(mutation.key);
-        break;
-      case core::Mutation::Kind::kEraseRange:
-        core::Check(mutation.key <= mutation.end_key, "a range does not run backwards");
-        values_.erase(values_.lower_bound(mutation.key), values_.lower_bound(mutation.end_key));
-        break;
-    }
-  }
 }
 
 Disk::Disk(World& world, Traits traits, std::function<void(core::Lane, core::WriteId)> on_synced)

@@ -3,39 +3,27 @@
 #include <array>
 #include <deque>
 #include <functional>
-#include <map>
-#include <memory>
 #include <string>
 
 #include "core/broadcast/frontier.h"
-#include "core/storage/key_value.h"
-#include "core/storage/keys.h"
+#include "core/storage/records.h"
+#include "tests/core/memory_store.h"
 #include "tests/sim/world/world.h"
 
 namespace epochcast::sim {
 
-// A store's contents. Copies share their values, so a snapshot is cheap.
-class Records final : public core::KeyValueReader {
+// A store's contents. The simulator never damages them, so a core that reports damage is wrong.
+class Records final : public core::MemoryStore {
  public:
-  bool Get(std::string_view key, std::string& value) const override;
-  void Scan(std::string_view prefix, std::string_view from, Visitor visit) const override;
   [[noreturn]] void Damaged(const std::string& what) const override;
 
-  void Apply(const core::Write& write);
-  size_t size() const { return values_.size(); }
+  size_t size() const { return values().size(); }
 
   // An empty record if there is none.
   template <class Record>
-  Record Read(std::string_view key) const {
-    Record record;
-    if (const auto found = values_.find(key); found != values_.end() && !record.ParseFromString(*found->second)) {
-      Damaged("a record does not parse");
-    }
-    return record;
+  Record Read(const std::string& key) const {
+    return core::Load<Record>(*this, key);
   }
-
- private:
-  std::map<std::string, std::shared_ptr<const std::string>, std::less<>> values_;
 };
 
 // Syncs each lane's writes in order and in groups, and the two lanes independently.
