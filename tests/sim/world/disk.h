@@ -21,8 +21,8 @@ class Records final : public core::MemoryStore {
 
   // An empty record if there is none.
   template <class Record>
-  Record Read(const std::string& key) const {
-    return core::Load<Record>(*this, key);
+  Record Read(std::string_view key) const {
+    return core::Load<Record>(*this, std::string(key));
   }
 };
 
