@@ -56,10 +56,11 @@ void EventLoop::Run() {
         gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(absl::ToInt64Nanoseconds(sleep), GPR_TIMESPAN));
     if (queue_.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) continue;
 
+    // This comes first, so that ThreadSanitizer sees it follow Tag. It cannot see the order that the queue gives.
+    --under_way_;
     auto* operation = static_cast<Operation*>(tag);
     const std::shared_ptr<void> owner = std::move(operation->owner_);
     operation->on_done_(ok);
-    --under_way_;
   }
 }
 

@@ -18,3 +18,7 @@ add_subdirectory(persistence)
 add_subdirectory(process)
 add_subdirectory(service)
 add_subdirectory(sim)
+
+# scripts/test-install builds this as a project of its own. Here it only needs a compile command, for clang-tidy.
+add_executable(consumer_echo EXCLUDE_FROM_ALL consumer/echo.cc)
+target_link_libraries(consumer_echo PRIVATE epochcast::client)
