@@ -55,6 +55,8 @@ TEST(Restore, F18_TokensDoNotGoBackAndANewerCursorGetsAnError) {
   const Epoch named_latest = named.AwaitSuccessor(named_at_backup);
 
   for (Node* each : cluster.nodes()) RestoreNode(*each, cluster.PathOf("backup"));
+  // A new cluster knows nothing of the old one's leases, so the operator lets them run out.
+  named.ExpectHolderKnowsOfLoss(named_latest);
   cluster.StartAll();
 
   own.AwaitSuccessor(own_latest);
