@@ -12,6 +12,7 @@ class Restore final : public Verb {
     return {"restore", "Make a member's data directory from a backup", R"help(
 This rebuilds a whole cluster. Stop every member, restore the same backup for each, and start them all: they found a
 new cluster, whose fencing tokens are above the old one's. The members may differ from the old cluster's.
+Named elections then wait 60s, for the old cluster's leases to run out.
 To replace one member, do not restore: start it with an empty data directory.
 
 Examples:

@@ -29,6 +29,7 @@ add_library(
   epoch/election_table.cc
   epoch/epoch_core.cc
   epoch/eventual_sequence.cc
+  epoch/old_leases.cc
   epoch/stance.cc
   membership/acquaintance.cc
   membership/handshake.cc

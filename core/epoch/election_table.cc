@@ -95,6 +95,7 @@ void ElectionTable::Step(Contest& contest, const Surroundings& around, EpochEffe
   const bool own = contest.name.empty();
   if (!contest.published) election.StartAbove(forgotten_ts_);
   const Bid* bid = !own ? contest.candidates.Choose(around.now, out) : stopping_ ? nullptr : &own_bid_;
+  if (!own && around.old_leases_may_run) bid = nullptr;
   election.Step(around, bid, own ? Forgotten() : Forgotten{forgotten_ts_, peers_forgotten_ts_}, out.write);
 
   if (election.writing()) writing_.push_back(contest.name);

@@ -23,7 +23,8 @@ EpochCore::EpochCore(Config config, const KeyValueReader& store, Moment moment)
       membership_(config_, Lane::kControl, {.pulse = config_.heartbeat(), .stall_after = config_.lease}, store, moment),
       around_{.config = config_, .now = moment.now},
       eventual_(store),
-      table_(config_, store, moment.now) {}
+      table_(config_, store, moment.now),
+      old_leases_(store) {}
 
 void EpochCore::OnPeerMessage(Rank from, Incoming&& message, Moment moment) {
   const Membership::Arrival arrival = membership_.Receive(from, message.envelope(), moment.now, out_);
@@ -42,6 +43,7 @@ void EpochCore::OnPeerMessage(Rank from, Incoming&& message, Moment moment) {
   Surroundings::Peer& peer = around_.peers[from];
   peer.boot = membership_.roster().BootOf(from);
   peer.current_at = moment.now;
+  peer.old_leases_may_run = message.old_leases_may_run();
   if (arrival.echoes_valid && message.has_sent_at_echo()) {
     peer.echoed = std::clamp(Instant(Duration(message.sent_at_echo())), kLongAgo, moment.now);
   }
@@ -83,6 +85,8 @@ void EpochCore::Survey(Instant now) {
   const Roster& roster = membership_.roster();
   around_.now = now;
   around_.may_promise = roster.standing() == internal::STANDING_VOTER;
+  if (around_.may_promise) old_leases_.Step(now, out_);
+  around_.old_leases_may_run = old_leases_.may_run();
   around_.current = membership_.current();
   around_.voters = membership_.voters();
   around_.quorate = membership_.quorate();
@@ -108,6 +112,9 @@ void EpochCore::Learn(Moment moment) {
   if (!has_census) return;
   table_.CopyFromPeers(around_, floor, out_);
   eventual_.CopyFromPeers(around_, out_.write);
+  if (!config_.peers().Where([&](Rank peer) { return around_.peers[peer].old_leases_may_run; }).empty()) {
+    old_leases_.Inherit(out_.write);
+  }
   membership_.roster().BecomeVoter(out_);
 }
 
@@ -125,6 +132,7 @@ internal::Heartbeat EpochCore::Compose(Rank to) {
   membership_.Address(to, *heartbeat.mutable_envelope());
   heartbeat.set_sent_at(around_.now.time_since_epoch().count());
   if (echoes_[to]) heartbeat.set_sent_at_echo(*echoes_[to]);
+  heartbeat.set_old_leases_may_run(old_leases_.may_run());
   *heartbeat.mutable_eventual() = eventual_.entry();
   table_.Send(to, membership_.hears().contains(to), heartbeat);
   return heartbeat;

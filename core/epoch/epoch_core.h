@@ -8,6 +8,7 @@
 #include "core/epoch/calls.h"
 #include "core/epoch/election_table.h"
 #include "core/epoch/eventual_sequence.h"
+#include "core/epoch/old_leases.h"
 #include "core/membership/membership.h"
 
 namespace epochcast::core {
@@ -85,6 +86,7 @@ class EpochCore {
   EventualSequence eventual_;
   Watchers eventual_watchers_;
   ElectionTable table_;
+  OldLeases old_leases_;
   std::map<CallId, Call> calls_;
 
   std::optional<Instant> census_since_;

@@ -13,6 +13,7 @@ struct Surroundings {
     Instant current_at =
         kLongAgo;               // When its table was last confirmed. The next heartbeat echoes that one's send time.
     Instant echoed = kLongAgo;  // The latest of this node's send times that came back with its table.
+    bool old_leases_may_run = false;
   };
 
   // The lowest timestamp above `ts` that is this node's to offer. No two members ever offer the same one.
@@ -26,7 +27,8 @@ struct Surroundings {
   const Config& config;
   Instant now;
   bool may_promise = false;  // This node is no learner.
-  RankSet current;           // Peers whose tables are fresh.
+  bool old_leases_may_run = false;
+  RankSet current;  // Peers whose tables are fresh.
   RankSet voters;
   RankSet quorate;
   ByRank<Peer> peers;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/epoch/old_leases.h"
 #include "core/storage/records.h"
 
 namespace epochcast::core {
@@ -55,6 +56,7 @@ bool Restorer::Take(std::string_view key, std::string_view value, Write& out) {
         *log.mutable_tip() = log.delivered();
         out.Put(std::string(key), log.SerializeAsString());
       });
+    case Kind::kOldLeases:
     case Kind::kCheckpoint:
       return keep_if(true);
     case Kind::kRun: {
@@ -83,6 +85,7 @@ absl::Status Restorer::Finish(uint64_t backup_id, Write& out) {
   for (const Lane lane : {Lane::kControl, Lane::kReplicate}) {
     out.Put(keys::Of(Kind::kFounding, lane), next.SerializeAsString());
   }
+  OldLeases::Record(out);
   return absl::OkStatus();
 }
 

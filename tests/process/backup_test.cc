@@ -37,7 +37,6 @@ std::string CursorOfNow(const Node& node) { return node.NewClient().Subscribe({.
 TEST(Restore, F18_TokensDoNotGoBackAndANewerCursorGetsAnError) {
   Cluster cluster;
   Election own(cluster, {});
-  Election named(cluster, {.name = "jobs"});
   Node& node = cluster["n1"];
   Client client = node.NewClient();
   Must(client.Broadcast("first"));
@@ -48,25 +47,39 @@ TEST(Restore, F18_TokensDoNotGoBackAndANewerCursorGetsAnError) {
   Must(client.Broadcast("after the backup"));
   const std::string newer_cursor = CursorOfNow(node);
   const Epoch own_at_backup = own.AwaitHolder();
-  const Epoch named_at_backup = named.AwaitHolder();
   for (Node* each : cluster.nodes()) each->Kill();
   cluster.StartAll();
   const Epoch own_latest = own.AwaitSuccessor(own_at_backup);
-  const Epoch named_latest = named.AwaitSuccessor(named_at_backup);
 
   for (Node* each : cluster.nodes()) RestoreNode(*each, cluster.PathOf("backup"));
-  // A new cluster knows nothing of the old one's leases, so the operator lets them run out.
-  named.ExpectHolderKnowsOfLoss(named_latest);
   cluster.StartAll();
 
   own.AwaitSuccessor(own_latest);
-  named.AwaitSuccessor(named_latest);
   Must(node.NewClient().Broadcast("after the restore"));
   for (Node* each : cluster.nodes()) {
     EXPECT_THAT(Must(each->Read()), ElementsAre("first", "second", "after the restore"));
     EXPECT_THAT(Must(each->Read(older_cursor)), ElementsAre("second", "after the restore"));
     EXPECT_EQ(each->Read(newer_cursor).status().code(), absl::StatusCode::kDataLoss);
   }
+}
+
+TEST(SlowRestore, F18_AClientIsElectedWithAHigherTokenOnceTheOldLeasesAreOver) {
+  Cluster cluster;
+  Election election(cluster, {.name = "jobs"});
+  ASSERT_THAT(Backup(cluster["n2"], cluster.PathOf("backup")), Succeeds());
+  const Epoch at_backup = election.AwaitHolder();
+  for (Node* each : cluster.nodes()) each->Kill();
+  cluster.StartAll();
+  const Epoch latest = election.AwaitSuccessor(at_backup);
+
+  for (Node* each : cluster.nodes()) RestoreNode(*each, cluster.PathOf("backup"));
+  const auto restored = Now();
+  cluster.StartAll();
+
+  const auto elected = [&] { return election.ShownOn(cluster["n1"]).ts > latest.ts; };
+  Await("there is a new holder", elected, Where::current(), 60s + kPatience);
+  EXPECT_GE(Now() - restored, 60s);
+  election.AwaitSuccessor(latest);
 }
 
 TEST(Restore, MembersFromDifferentBackupsFoundNoCluster) {

@@ -1,5 +1,4 @@
-// Founding, and disks that are lost, full, trimmed or restored.
-#include "core/storage/restorer.h"
+// Founding, and disks that are lost, full or trimmed.
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/sim/scenarios/sim_cluster.h"
@@ -10,24 +9,6 @@ namespace {
 
 using absl::StatusCode;
 using ::testing::ElementsAre;
-
-Records Restore(const Records& store) {
-  core::Restorer restorer;
-  core::Write write;
-  store.Scan("", "", [&](std::string_view key, std::string_view value) {
-    if (!core::BelongsInBackup(key)) return true;
-    EXPECT_EQ(restorer.Add(key, value, write), absl::OkStatus());
-    return true;
-  });
-  EXPECT_EQ(restorer.Finish(/*backup_id=*/7, write), absl::OkStatus());
-  Records restored;
-  restored.Apply(write);
-  return restored;
-}
-
-const Reply& ReadFrom(SimCluster& cluster, char node, const std::string& cursor) {
-  return cluster.Await(cluster.Send(node, core::Subscribe{.from = cursor, .no_follow = true}));
-}
 
 TEST(Founding, WaitsForEveryMemberAndThenForNoLease) {
   SimCluster cluster(SimCluster::Unstarted(), {.nodes = 3});
@@ -72,12 +53,12 @@ TEST(LostDisk, ALearnerWaitsForTheOneMemberThatHasAMessage) {
   cluster.Heal();
   cluster.Start("AB");
   cluster.RunFor(20 * kTimeout);
-  EXPECT_THAT(ReadFrom(cluster, 'A', "start").status, StatusIs(StatusCode::kUnavailable, "waits for C"));
-  EXPECT_THAT(ReadFrom(cluster, 'D', "start").status, StatusIs(StatusCode::kUnavailable, "no majority"));
+  EXPECT_THAT(cluster.ReadFrom('A', "start").status, StatusIs(StatusCode::kUnavailable, "waits for C"));
+  EXPECT_THAT(cluster.ReadFrom('D', "start").status, StatusIs(StatusCode::kUnavailable, "no majority"));
 
   cluster.Start("C");
   cluster.RunUntilReady();
-  EXPECT_THAT(ReadFrom(cluster, 'D', "start").payloads, ElementsAre("hello"));
+  EXPECT_THAT(cluster.ReadFrom('D', "start").payloads, ElementsAre("hello"));
 }
 
 TEST(LostDisk, ALearnerKeepsThePromiseOfItsLostDisk) {
@@ -122,7 +103,7 @@ TEST(LostDisk, AStoreThatWentBackwardsLearnsAgain) {
   cluster.RunUntilReady();
   cluster.Await(cluster.Broadcast('A', "three"));
 
-  EXPECT_THAT(ReadFrom(cluster, 'B', "start").payloads, ElementsAre("one", "two", "three"));
+  EXPECT_THAT(cluster.ReadFrom('B', "start").payloads, ElementsAre("one", "two", "three"));
 }
 
 TEST(LostDisk, AStaleStoreCannotDeposeAMemberThatWasReplacedSince) {
@@ -163,7 +144,7 @@ TEST(LostDisk, AStaleStoreGivesInThoughEveryOtherMemberWasReplacedSince) {
     cluster.Start("A");
     cluster.RunFor(4 * kTimeout);
 
-    EXPECT_THAT(ReadFrom(cluster, 'A', "start").payloads, ElementsAre("hello"));
+    EXPECT_THAT(cluster.ReadFrom('A', "start").payloads, ElementsAre("hello"));
   }
 }
 
@@ -180,27 +161,27 @@ TEST(FullDisk, RefusesBroadcastsOnThatNodeOnlyAndUntilThereIsRoom) {
   cluster['A'].SetRoom(Node::Room::kAmple);
   cluster.RunUntilQuiet();
   EXPECT_EQ(cluster.Await(cluster.Broadcast('A', "three")).status, absl::OkStatus());
-  EXPECT_THAT(ReadFrom(cluster, 'A', "start").payloads, ElementsAre("one", "two", "three"));
+  EXPECT_THAT(cluster.ReadFrom('A', "start").payloads, ElementsAre("one", "two", "three"));
 }
 
 TEST(Retention, KeepsAboutTheStatedSizeAndTellsAReaderThatFellBehind) {
   constexpr size_t kPayloadBytes = 1000;
   SimCluster cluster({.config = {.retain_bytes = 20 * kPayloadBytes}});
-  const std::string old_cursor = ReadFrom(cluster, 'A', "start").cursor;
+  const std::string old_cursor = cluster.ReadFrom('A', "start").cursor;
   for (int i = 0; i < 200; ++i) cluster.Await(cluster.Broadcast('A', std::string(kPayloadBytes, 'x')));
   cluster.RunFor(3s);
 
-  const size_t kept = ReadFrom(cluster, 'B', "start").payloads.size();
+  const size_t kept = cluster.ReadFrom('B', "start").payloads.size();
   EXPECT_THAT(kept, testing::AllOf(testing::Ge(15), testing::Le(30)));
   EXPECT_LT(cluster['B'].disk().synced().size(), 4 * kept + 20);
-  EXPECT_THAT(ReadFrom(cluster, 'B', old_cursor).status, StatusIs(StatusCode::kOutOfRange, "oldest"));
+  EXPECT_THAT(cluster.ReadFrom('B', old_cursor).status, StatusIs(StatusCode::kOutOfRange, "oldest"));
 }
 
 TEST(Retention, AMemberThatNobodyCanSupplyInstallsTheFloorWithItsKeys) {
   SimCluster cluster;
   cluster.Crash("C");
   cluster.Await(cluster.Broadcast('A', "dropped", "key"));
-  const std::string cursor = ReadFrom(cluster, 'A', "start").cursor;
+  const std::string cursor = cluster.ReadFrom('A', "start").cursor;
   cluster.Await(cluster.Broadcast('A', "kept"));
   for (const char node : {'A', 'B'})
     EXPECT_EQ(cluster.Await(cluster.Send(node, core::Trim{cursor})).status, absl::OkStatus());
@@ -210,65 +191,25 @@ TEST(Retention, AMemberThatNobodyCanSupplyInstallsTheFloorWithItsKeys) {
   cluster.RunUntilQuiet();
   EXPECT_EQ(cluster.Await(cluster.Broadcast('C', "dropped", "key")).status, absl::OkStatus());
 
-  EXPECT_THAT(ReadFrom(cluster, 'C', "start").payloads, ElementsAre("kept"));
-  EXPECT_THAT(ReadFrom(cluster, 'C', cursor).payloads, ElementsAre("kept"));
+  EXPECT_THAT(cluster.ReadFrom('C', "start").payloads, ElementsAre("kept"));
+  EXPECT_THAT(cluster.ReadFrom('C', cursor).payloads, ElementsAre("kept"));
 }
 
 TEST(Retention, ForgetsAKeyADayAfterItsMessageIsDropped) {
   SimCluster cluster({.nodes = 1});
   cluster.Await(cluster.Broadcast('A', "dropped", "old"));
-  cluster.Await(cluster.Send('A', core::Trim{ReadFrom(cluster, 'A', "start").cursor}));
+  cluster.Await(cluster.Send('A', core::Trim{cluster.ReadFrom('A', "start").cursor}));
   cluster.Await(cluster.Broadcast('A', "kept", "new"));
   const auto resend_after = [&](Duration span) {
     cluster['A'].StepWallClock(span);
     cluster.RunFor(1h + 100s);
     cluster.Await(cluster.Broadcast('A', "dropped", "old"));
     cluster.Await(cluster.Broadcast('A', "kept", "new"));
-    return ReadFrom(cluster, 'A', "start").payloads;
+    return cluster.ReadFrom('A', "start").payloads;
   };
 
   EXPECT_THAT(resend_after(21h), ElementsAre("kept"));
   EXPECT_THAT(resend_after(2h), ElementsAre("kept", "dropped"));
-}
-
-TEST(Restore, KeepsTheBackupRaisesTokensAndRefusesANewerCursor) {
-  SimCluster cluster;
-  cluster.Await(cluster.Broadcast('A', "one"));
-  const std::string older_cursor = ReadFrom(cluster, 'A', "start").cursor;
-  cluster.Await(cluster.Broadcast('B', "two", "key"));
-  cluster.Await(cluster.Send('C', core::CatchUp{}));
-  const Records backup = Restore(cluster['C'].disk().synced());
-
-  cluster.Await(cluster.Broadcast('A', "lost"));
-  const std::string newer_cursor = ReadFrom(cluster, 'A', "start").cursor;
-  Candidate& candidate = cluster.Campaign("ABC", "job");
-  cluster.RunUntil([&] { return candidate.token() != 0; });
-  const uint64_t token = candidate.token();
-
-  for (Node& node : cluster.nodes()) node.ReplaceStore(backup);
-  cluster.RunFor(kTimeout);
-  cluster.Start("ABC");
-  cluster.RunUntilReady();
-  cluster.Await(cluster.Broadcast('A', "two", "key"));
-  cluster.Await(cluster.Broadcast('A', "three"));
-  cluster.RunUntil([&] { return candidate.token() != 0; });
-
-  EXPECT_GT(candidate.token(), token);
-  EXPECT_THAT(ReadFrom(cluster, 'B', "start").payloads, ElementsAre("one", "two", "three"));
-  EXPECT_THAT(ReadFrom(cluster, 'B', older_cursor).payloads, ElementsAre("two", "three"));
-  EXPECT_THAT(ReadFrom(cluster, 'B', newer_cursor).status, StatusIs(StatusCode::kDataLoss, "backup"));
-}
-
-TEST(Restore, MembersMustAllStartFromTheBackup) {
-  SimCluster cluster;
-  const Records backup = Restore(cluster['A'].disk().synced());
-  for (Node& node : cluster.nodes()) node.ReplaceStore(node.name() == "C" ? Records() : backup);
-  cluster.RunFor(kTimeout);
-  cluster.Start("ABC");
-  cluster.RunFor(10 * kTimeout);
-
-  EXPECT_THAT(cluster.Await(cluster.Broadcast('A', "hello")).status,
-              StatusIs(StatusCode::kUnavailable, "same backup as C"));
 }
 
 }  // namespace

@@ -101,6 +101,10 @@ const Reply& SimCluster::Await(const Reply& reply) {
   return reply;
 }
 
+const Reply& SimCluster::ReadFrom(char node, const std::string& cursor) {
+  return Await(Send(node, core::Subscribe{.from = cursor, .no_follow = true}));
+}
+
 std::vector<std::string> SimCluster::Delivered(char node) {
   const Reply& reply = Send(node, core::Subscribe{});
   RunFor(20ms);

@@ -58,6 +58,8 @@ class SimCluster {
   // Runs until the call has ended.
   const Reply& Await(const Reply& reply);
   const Reply& Await(Reply&& reply) = delete;
+  // Reads from `cursor` until the node has caught up.
+  const Reply& ReadFrom(char node, const std::string& cursor);
   // What a subscriber gets from the node straight away.
   std::vector<std::string> Delivered(char node);
   // By its store, and so without running.
