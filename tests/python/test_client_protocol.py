@@ -95,3 +95,27 @@ def test_a_subscription_leaves_a_node_that_answers_only_pings(scripted_node, mon
     monkeypatch.setattr("epochcast._subscriber._LONGEST_QUIET", 0.2)
     with epochcast.Client([scripted_node(fall_silent), scripted_node(echo_cursor)]) as client:
         assert client.subscribe("now").next(PATIENCE).topic == "fixed"
+
+
+def test_messages_in_doubt_behind_a_refusal_fail_with_its_cause(scripted_node, node, new_cluster):
+    def take_four_and_fail(requests, context):
+        taken = 0
+        while taken < 4:
+            taken += sum(len(publication.payloads) for publication in next(requests).publications)
+        context.abort(grpc.StatusCode.UNAVAILABLE, "stopping")
+
+    with epochcast.Client(new_cluster(1).start().endpoints, timeout=PATIENCE) as stranger:
+        foreign = stranger.broadcast(b"")
+    with epochcast.Client([scripted_node(publish=take_four_and_fail), *node.endpoints], timeout=PATIENCE) as client:
+        refused, *behind, misdirected = (client.submit(b"", after=after) for after in ["nonsense", (), (), foreign])
+        cause, doubt = '^"nonsense" is not a cursor or a receipt', r"\(an earlier attempt may still be delivered\)$"
+        for pending in behind:
+            with pytest.raises(
+                epochcast.InvalidArgumentError, match=rf"{cause} \(an earlier message was refused\) {doubt}"
+            ):
+                pending.result()
+        with pytest.raises(epochcast.InvalidArgumentError, match=f"{cause} {doubt}"):
+            refused.result()
+        with pytest.raises(epochcast.FailedPreconditionError, match="cluster"):
+            misdirected.result()
+        client.broadcast(b"goes on")

@@ -56,6 +56,8 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         # After a refusal one message goes at a time, or else failing a full window would take quadratic time.
         self._probing = False
         self._lost_data = False
+        # The refusal that last left a gap in the numbers.
+        self._gap_cause: errors.Error | None = None
         self._named: dict[int, int] = {}  # What the current call has been told to follow.
         self._take_new_id()
 
@@ -192,14 +194,14 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
             return
         if isinstance(error, NODE_FAILURES):
             while self._unsent:
-                self._fail(self._unsent.popleft(), error)
+                self._fail(self._unsent.popleft(), error, "what was sent may still be delivered")
             self._take_new_id()  # Nobody knows how far the numbers got.
         else:
             self._refuse(self._unsent.popleft(), error)
         self._for_caller.notify()
 
     def _refuse(self, refused: Outgoing, refusal: errors.Error) -> None:
-        self._fail(refused, refusal)
+        self._fail(refused, self._cause_of(refused, refusal), "an earlier attempt may still be delivered")
         self._probing = True
         # A restored cluster will never have what the client remembers. The caller's own `after` is blamed first.
         lost_data = isinstance(refusal, errors.DataLossError)
@@ -212,10 +214,17 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
                 if not message.in_doubt:  # With a new identity, it could be delivered twice.
                     message.publisher, message.number = b"", 0
 
-    def _fail(self, message: Outgoing, error: errors.Error) -> None:
-        if message.in_doubt:
-            error = type(error)(f"{error} (what was sent may still be delivered)")
-        self._settle(message, error)
+    def _cause_of(self, refused: Outgoing, refusal: errors.Error) -> errors.Error:
+        """A message in doubt keeps its number behind a gap, and the node blames the publisher for that."""
+        skipped = isinstance(refusal, errors.FailedPreconditionError) and "skipped a number" in str(refusal)
+        if skipped and refused.publisher is not self._id and self._gap_cause:
+            return _with_note(self._gap_cause, "an earlier message was refused")
+        if refused.number:
+            self._gap_cause = refusal
+        return refusal
+
+    def _fail(self, message: Outgoing, error: errors.Error, doubt: str) -> None:
+        self._settle(message, _with_note(error, doubt) if message.in_doubt else error)
         if len(self._unreported) < self._window_messages:
             self._unreported[message] = None
 
@@ -223,3 +232,7 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         self._settled += 1
         self._unsettled_bytes -= len(message.payload)
         message.payload, message.outcome = b"", outcome
+
+
+def _with_note(error: errors.Error, note: str) -> errors.Error:
+    return type(error)(f"{error} ({note})")
