@@ -119,3 +119,32 @@ def test_messages_in_doubt_behind_a_refusal_fail_with_its_cause(scripted_node, n
         with pytest.raises(epochcast.FailedPreconditionError, match="cluster"):
             misdirected.result()
         client.broadcast(b"goes on")
+
+
+@pytest.mark.parametrize("follow", [True, False])
+def test_only_catching_up_ends_a_subscription(scripted_node, follow):
+    def end_early(request, context):
+        yield api.SubscribeResponse(delivers=[{"payload": b"first"}], cursor="1")
+
+    def catch_up_and_fail(request, context):
+        if getattr(request, "from") == "1":
+            yield api.SubscribeResponse(delivers=[{"payload": b"second"}], cursor="2", caught_up=True)
+        context.abort(grpc.StatusCode.UNAVAILABLE, "stopping")
+
+    def refuse(request, context):
+        context.abort(grpc.StatusCode.OUT_OF_RANGE, "asked again")
+
+    with epochcast.Client([scripted_node(script) for script in (end_early, catch_up_and_fail, refuse)]) as client:
+        subscription = client.subscribe(follow=follow, timeout=PATIENCE)
+        assert [next(subscription).payload for _ in range(2)] == [b"first", b"second"]
+        with pytest.raises(epochcast.OutOfRangeError if follow else StopIteration):
+            next(subscription)
+
+
+def test_a_port_without_the_api_is_named(scripted_node):
+    endpoint = scripted_node()
+    with (
+        epochcast.Client(endpoint) as client,
+        pytest.raises(epochcast.UnimplementedError, match=f"is {endpoint} a node's client port"),
+    ):
+        client.status()

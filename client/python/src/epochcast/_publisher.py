@@ -177,9 +177,6 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         self._failover.on_progress()
         self._for_caller.notify()
 
-    def _on_ok(self) -> None:
-        self._call_failed(errors.UnavailableError("it ended the call"))
-
     def _on_hang_up(self, cause: errors.Error | None) -> None:
         while self._sent:
             self._sent[-1].in_doubt |= isinstance(cause, NODE_FAILURES)

@@ -25,6 +25,7 @@ log = logging.getLogger("epochcast")
 
 @dataclass
 class _Call:
+    endpoint: str
     rpc: Any = None
     writer_started: threading.Event = field(default_factory=threading.Event)
 
@@ -83,8 +84,8 @@ class Session(ABC, Generic[Response]):
     def _on_response(self, response: Response) -> None: ...
 
     def _on_ok(self) -> None:
-        """The node has ended the call OK."""
-        self._end(None)
+        """The call has ended OK before the session had all that it wants."""
+        self._call_failed(errors.UnavailableError("it ended the call"))
 
     def _on_hang_up(self, cause: errors.Error | None) -> None:
         """The call is over."""
@@ -163,7 +164,7 @@ class Session(ABC, Generic[Response]):
         self._failover.on_attempt()
         channel = self._connections.channel(self._failover.endpoint)
         method: Any = (f"/epochcast.v1.{self._method}", _serialize, self._response_type.FromString)
-        call = _Call()
+        call = _Call(self._failover.endpoint)
         if (request := self._opening_request()) is None:
             call.rpc = channel.stream_stream(*method)(self._write(call))
         else:
@@ -193,7 +194,7 @@ class Session(ABC, Generic[Response]):
                     if self._call is call:
                         self._on_response(response)
         except grpc.RpcError as failure:
-            error = errors._from_rpc(failure)
+            error = errors._from_rpc(failure, call.endpoint)
         with self._lock:
             if self._call is not call:
                 return

@@ -97,6 +97,9 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
             self._ahead[-1] = self._received
         else:
             self._queue(response)
+        if response.caught_up and self._request.no_follow:
+            self._end(None)
+            return
         self._expected_by = math.inf  # Time spent waiting for the caller is not the node's.
         while self._responses_ahead >= _RESPONSES_AHEAD and not self._ended:
             self._for_call.sleep()

@@ -104,7 +104,9 @@ class UnknownError(Error):
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 
 
-def _from_rpc(failure: grpc.RpcError) -> Error:
+def _from_rpc(failure: grpc.RpcError, endpoint: str) -> Error:
+    if failure.code() == UnimplementedError.code:  # gRPC gives no cause.
+        return UnimplementedError(f"the server does not know the call (is {endpoint} a node's client port?)")
     error = _BY_CODE[failure.code()](failure.details())
     if isinstance(error, OutOfRangeError):
         trailers: Any = failure.trailing_metadata()
