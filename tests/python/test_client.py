@@ -253,6 +253,20 @@ def test_a_stopping_node_hands_over_only_once_the_work_has_stopped(cluster):
         assert successor.wait_until_elected(PATIENCE).token > lease.token
 
 
+def test_loss_callbacks_do_not_wait_for_each_other(node):
+    client, both_lost, closed = epochcast.Client(node.endpoints), threading.Barrier(2), queue.SimpleQueue()
+
+    def close(lease):
+        both_lost.wait(PATIENCE)
+        closed.put(client.close())
+
+    for name in "ab":
+        client.campaign(name, on_lost=close).wait_until_elected(PATIENCE)
+    node.kill()
+    for _ in range(2):
+        closed.get(timeout=PATIENCE)
+
+
 def test_asyncio_calls_run_together_and_survive_cancellation(node):
     async def main():
         async with epochcast.aio.Client(node.endpoints, timeout=PATIENCE) as client:

@@ -69,7 +69,7 @@ class BaseClient:
         return [session.ended() for session in sessions]
 
     def _finish_closing(self) -> None:
-        self._connections.close(join=reporting_loss.get() is None)
+        self._connections.close(join=not reporting_loss.get())
 
     def _timeout_or(self, timeout: float | None, default: float) -> float:
         return default if timeout is None else check.positive("timeout", timeout)

@@ -69,7 +69,10 @@ class Campaign(BaseCampaign):
         return self._candidate.elected.block(timeout)
 
     def resign(self) -> None:
-        """Invalidates the lease and leaves the election. Stop the work first: a successor may start at once."""
+        """Invalidates the lease and leaves the election. Stop the work first: a successor may start at once.
+
+        It waits for an `on_lost` that is running, unless it is called from one.
+        """
         self._candidate.cancel()
         self._candidate.ended().block()
 

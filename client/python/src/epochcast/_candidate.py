@@ -19,8 +19,8 @@ from ._waiting import Wait
 
 _RESIGNATION_WAIT = 0.5
 
-# Set inside a loss callback, which must not wait for itself.
-reporting_loss: ContextVar["Candidate | None"] = ContextVar("reporting_loss", default=None)
+# Set inside a loss callback, which must wait neither for itself nor for another that may be waiting for it.
+reporting_loss = ContextVar("reporting_loss", default=False)
 
 
 @dataclass
@@ -70,8 +70,8 @@ class Candidate(Session["epoch_pb2.CampaignResponse"]):
             self._for_timer.notify()
 
     def ended(self) -> Wait[bool]:
-        inside = reporting_loss.get() is self
-        return Wait(self._for_caller, lambda: inside or (self._ended and not self._stopping_work) or None)
+        inside = reporting_loss.get()
+        return Wait(self._for_caller, lambda: (inside if self._stopping_work else self._ended) or None)
 
     def _poll_elected(self) -> Lease | None:
         self._raise_if_failed()
@@ -200,7 +200,7 @@ class Candidate(Session["epoch_pb2.CampaignResponse"]):
 
     def _stop_work(self, on_lost: Callable[[Lease], object], lease: Lease) -> None:
         """Runs without the lock, on a thread of its own."""
-        reporting_loss.set(self)
+        reporting_loss.set(True)
         try:
             on_lost(lease)
         except Exception:
