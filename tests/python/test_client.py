@@ -228,6 +228,65 @@ with epochcast.Client(sys.argv[1]) as client:
     assert process.wait() == 0
 
 
+@pytest.mark.parametrize(
+    ("work", "stop"),
+    [
+        ("client.submit(b'').result()", "client.close()"),
+        ("campaign.wait_until_elected().valid()", "campaign.resign()"),
+        ("subscription.next() or sys.exit()", "subscription.cancel()"),
+    ],
+)
+def test_a_signal_handler_may_stop_a_call_at_any_line(node, spawn, work, stop):
+    program = f"""
+import contextlib, itertools, sys, threading, epochcast
+def interrupt(frame, event, argument):
+    # Python may run a handler between any two lines. The timer stands in once the call has gone to sleep.
+    if frame.f_globals["__package__"] == "epochcast":
+        if event == "line" and next(lines) == line:
+            timer.cancel()
+            {stop}
+        return interrupt
+for line in range(50):
+    client = epochcast.Client(sys.argv[1])
+    subscription, campaign = client.subscribe("now", topics="quiet"), client.campaign(str(line))
+    campaign.wait_until_elected(), client.broadcast(b"")
+    lines, timer = itertools.count(), threading.Timer(0.05, lambda: {stop})
+    timer.start()
+    with contextlib.suppress(epochcast.CancelledError, SystemExit):
+        sys.settrace(interrupt)
+        while True:
+            {work}
+    sys.settrace(None)
+    timer.cancel(), timer.join(), client.close()
+"""
+    process = spawn(sys.executable, "-c", program, *node.endpoints)
+    assert (process.wait(), process.errors()) == (0, "")
+
+
+def test_a_forked_child_is_told_to_make_its_own_client(node, spawn):
+    program = """
+import os, sys, epochcast
+with epochcast.Client(sys.argv[1]) as client, client.campaign("jobs", ttl=60) as campaign:
+    lease, subscription = campaign.wait_until_elected(), client.subscribe()
+    if child := os.fork() == 0:
+        for call in (lambda: client.broadcast(b""), client.status, subscription.next, campaign.wait_until_elected):
+            try:
+                call()
+            except epochcast.FailedPreconditionError as error:
+                print("fork" in str(error), flush=True)
+        subscription.cancel()
+    else:
+        os.wait()
+        client.broadcast(b"parent")
+        print(lease.valid(), next(subscription).payload.decode())
+if child:
+    print("left", flush=True)
+    os._exit(0)
+"""
+    process = spawn(sys.executable, "-c", program, *node.endpoints)
+    assert process.rest().decode().splitlines() == ["True"] * 4 + ["left", "True parent"]
+
+
 def test_a_holder_keeps_its_lease_while_another_thread_computes(client):
     lease = client.campaign("jobs").wait_until_elected(PATIENCE)
     two_terms_on = time.monotonic() + 2 * lease.ttl

@@ -1,7 +1,6 @@
 """All of the client's interface that does not wait, and so is the same with and without asyncio."""
 
 import math
-import threading
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from ._candidate import Candidate, reporting_loss
 from ._causality import CausalPast
 from ._connections import Connections
 from ._lease import Lease
+from ._locks import new_lock
 from ._proto import admin_pb2, broadcast_pb2, epoch_pb2
 from ._publisher import Outgoing, Publisher
 from ._query import Query
@@ -47,12 +47,13 @@ class BaseClient:
         check.positive("window", min(window_messages, window_bytes))
         self._connections = Connections(check.endpoints(endpoints), tls)
         self._past = CausalPast()
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._closed = False
         self._sessions: weakref.WeakSet[Session[Any]] = weakref.WeakSet()
         self._publisher = self._start(Publisher(self._connections, self._past, timeout, window_messages, window_bytes))
 
     def _start(self, session: S) -> S:
+        self._connections.refuse_if_inherited()
         with self._lock:
             if self._closed:
                 raise CancelledError("the client is closed")
@@ -155,8 +156,8 @@ class BaseStream:
         weakref.finalize(self, session.abandon).atexit = False
 
     def cancel(self) -> None:
-        """Ends the iteration, also on another thread."""
-        self._session.cancel()
+        """Ends the iteration, also from another thread or a signal handler."""
+        self._session.stop()
 
 
 class BaseSubscription(BaseStream):

@@ -73,8 +73,7 @@ class Campaign(BaseCampaign):
 
         It waits for an `on_lost` that is running, unless it is called from one.
         """
-        self._candidate.cancel()
-        self._candidate.ended().block()
+        self._candidate.stop(wait=True)
 
     def __enter__(self) -> "Campaign":
         return self
@@ -86,7 +85,8 @@ class Campaign(BaseCampaign):
 class Client(BaseClient):
     """A connection to a cluster. It tries the endpoints in order, and moves on when a node fails or falls silent.
 
-    Any thread may use it, but not a forked child. Times are in seconds.
+    Any thread may use it, but not a forked child. A signal handler may call only `close`, `resign` and `cancel`.
+    Times are in seconds.
     """
 
     def broadcast(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Receipt:
@@ -166,6 +166,9 @@ class Client(BaseClient):
 
     def close(self) -> None:
         """Resigns every campaign, and ends every other call with CancelledError. It does not flush."""
+        self._connections.stop(self._close)
+
+    def _close(self) -> None:
         for ended in self._begin_closing():
             ended.block()
         self._finish_closing()
@@ -176,7 +179,7 @@ class Client(BaseClient):
     def __exit__(self, exception_type: object, *details: object) -> None:
         """Flushes unless there is an exception, and closes."""
         try:
-            if exception_type is None:
+            if exception_type is None and not self._connections.inherited():
                 self.flush()
         finally:
             self.close()

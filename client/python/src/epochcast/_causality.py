@@ -1,13 +1,13 @@
 """What a client's next message must follow."""
 
-import threading
+from ._locks import new_lock
 
 
 class CausalPast:
     """All that a client has handed to its caller or had acknowledged. Any thread may use it."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._highest: dict[int, int] = {}
 
     def add(self, origin: int, seq: int) -> None:

@@ -1,8 +1,7 @@
 """One term as the holder of an election."""
 
-import threading
-
 from ._clock import now
+from ._locks import new_lock
 
 
 class Lease:
@@ -17,7 +16,7 @@ class Lease:
         self.ttl = ttl
         self._expires = expires
         # Keeps a renewal from overtaking a reader that has seen the lease expire.
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def valid(self) -> bool:
         return self.time_left() > 0

@@ -70,6 +70,7 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
 
     def flushed(self) -> Wait[bool]:
         """Waits for all that is submitted now, and raises the first failure that has not been raised yet."""
+        self._connections.refuse_if_inherited()
         with self._lock:
             submitted = self._settled + self._unsettled()
 

@@ -16,6 +16,7 @@ from . import errors
 from ._clock import now
 from ._connections import Connections
 from ._failover import SILENCE, Failover
+from ._locks import new_lock
 from ._waiting import Signal, Wait
 
 Response = TypeVar("Response", bound=Message)
@@ -41,10 +42,10 @@ class Session(ABC, Generic[Response]):
         self._method = method
         self._response_type = response_type
         self._failover = Failover(connections.endpoints, connections.preferred, timeout)
-        self._lock = threading.RLock()
-        self._for_caller = Signal(self._lock)
-        self._for_timer = Signal(self._lock)
-        self._for_call = Signal(self._lock)
+        self._lock = new_lock()
+        self._for_caller = Signal(self._lock, connections.refuse_if_inherited)
+        self._for_timer = Signal(self._lock, connections.refuse_if_inherited)
+        self._for_call = Signal(self._lock, connections.refuse_if_inherited)
         self._call: _Call | None = None
         self._ended = False
         self._cancelled = False
@@ -61,9 +62,22 @@ class Session(ABC, Generic[Response]):
                 self._end(error)
                 self._error = error
 
+    def inherited(self) -> bool:
+        return self._connections.inherited()
+
+    def stop(self, wait: bool = False) -> None:
+        """`cancel` for callers, who may be in a signal handler or a forked child."""
+
+        def work() -> None:
+            self.cancel()
+            if wait:
+                self.ended().block()
+
+        self._connections.stop(work)
+
     def abandon(self) -> None:
         """`cancel` for the garbage collector, which may run under any lock, and so must not wait for one for ever."""
-        if self._lock.acquire(timeout=1):
+        if not self.inherited() and self._lock.acquire(timeout=1):
             try:
                 self.cancel()
             finally:

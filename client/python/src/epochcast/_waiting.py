@@ -22,8 +22,10 @@ _LONGEST_SLEEP = 3600.0
 class Signal:
     """Says that something guarded by `lock` has changed. The library's threads `sleep` on it, and callers `Wait`."""
 
-    def __init__(self, lock: "threading.RLock") -> None:
+    def __init__(self, lock: "threading.RLock", check: Callable[[], None]) -> None:
+        """`check` raises if no thread would ever notify."""
         self.lock = lock
+        self.check = check
         # Callers stay off the condition, since Ctrl-C can interrupt its wait with the lock in either state.
         self.wakers: set[Callable[[], object]] = set()
         self.waits_this_turn = 0
@@ -51,6 +53,7 @@ class Wait(Generic[T]):
         self._poll = poll
 
     def block(self, timeout: float | None = None) -> T:
+        self._signal.check()
         with self._signal.lock:
             if (result := self._poll()) is not None:
                 return result
@@ -66,6 +69,7 @@ class Wait(Generic[T]):
             self._withdraw(wake)
 
     async def suspend(self, timeout: float | None = None) -> T:
+        self._signal.check()
         self._signal.waits_this_turn += 1
         if self._signal.waits_this_turn >= _WAITS_PER_TURN:
             self._signal.waits_this_turn = 0

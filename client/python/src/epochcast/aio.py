@@ -66,8 +66,9 @@ class Campaign(BaseCampaign):
         return await self._candidate.elected.suspend(timeout)
 
     async def resign(self) -> None:
-        self._candidate.cancel()
-        await self._candidate.ended().suspend()
+        if not self._candidate.inherited():
+            self._candidate.cancel()
+            await self._candidate.ended().suspend()
 
     async def __aenter__(self) -> "Campaign":
         return self
@@ -128,6 +129,8 @@ class Client(BaseClient):
         return {endpoint: query.outcome() for endpoint, query in queries.items()}
 
     async def close(self) -> None:
+        if self._connections.inherited():
+            return
         for ended in self._begin_closing():
             await ended.suspend()
         self._finish_closing()
@@ -137,7 +140,7 @@ class Client(BaseClient):
 
     async def __aexit__(self, exception_type: object, *details: object) -> None:
         try:
-            if exception_type is None:
+            if exception_type is None and not self._connections.inherited():
                 await self.flush()
         finally:
             await self.close()

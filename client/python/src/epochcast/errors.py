@@ -49,7 +49,7 @@ class OutOfRangeError(Error):
 
 
 class FailedPreconditionError(Error):
-    """The cursor or receipt is another cluster's."""
+    """The cursor or receipt is another cluster's, or the client was made before a `fork`."""
 
     code = grpc.StatusCode.FAILED_PRECONDITION
 
