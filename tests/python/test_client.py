@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import grpc
 import pytest
@@ -155,6 +156,43 @@ def test_a_loop_that_is_left_gives_up_its_stream(client):
     for _ in client.subscribe():
         break
     eventually(lambda: not any("Subscribe" in thread.name for thread in threading.enumerate()), "its threads to end")
+
+
+def test_a_client_that_is_dropped_finishes_its_work_and_then_its_threads_end(node):
+    before = set(threading.enumerate())
+    epochcast.Client(node.endpoints)
+    epochcast.Client(node.endpoints).broadcast(b"waited for")
+    node.nodes["n1"].freeze()
+    pending = epochcast.Client(node.endpoints, timeout=PATIENCE).submit(b"left")
+    subscription = epochcast.Client(node.endpoints).subscribe()
+    node.nodes["n1"].wake()
+    pending.result()
+    assert [next(subscription).payload for _ in range(2)] == [b"waited for", b"left"]
+    del subscription
+    eventually(lambda: set(threading.enumerate()) <= before, "the threads to end")
+
+
+def test_a_question_that_is_cancelled_is_asked_no_more(silent_endpoint):
+    async def main():
+        async with epochcast.aio.Client(silent_endpoint, timeout=3600) as client:
+            before = set(threading.enumerate())
+            for call in (client.get_epoch(), client.status(), client.trim("cursor")):
+                with pytest.raises(asyncio.TimeoutError):
+                    await asyncio.wait_for(call, 0.01)
+            eventually(lambda: set(threading.enumerate()) <= before, "the threads to end")
+
+    asyncio.run(main())
+
+
+def test_closing_survives_a_thread_that_goes_meanwhile(silent_endpoint):
+    class Emptied(weakref.WeakSet):
+        def pop(self):
+            self.clear()
+            return super().pop()
+
+    client = epochcast.Client(silent_endpoint)
+    client._connections._threads = Emptied([threading.current_thread()])
+    client.close()
 
 
 def test_closing_leaves_no_thread_behind(node, silent_endpoint):

@@ -51,6 +51,8 @@ class BaseClient:
         self._closed = False
         self._sessions: weakref.WeakSet[Session[Any]] = weakref.WeakSet()
         self._publisher = self._start(Publisher(self._connections, self._past, timeout, window_messages, window_bytes))
+        # Its threads would otherwise keep the connection of a client that nobody closes.
+        weakref.finalize(self, self._publisher.abandon).atexit = False
 
     def _start(self, session: S) -> S:
         self._connections.refuse_if_inherited()

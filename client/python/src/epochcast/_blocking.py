@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 from ._arguments import Payload
 from ._base import After, BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
 from ._lease import Lease
-from ._query import Query
+from ._query import Query, asking
 from ._subscriber import Subscriber
 from ._values import Epoch, Message, NodeStatus, Receipt
 from ._watcher import Watcher
@@ -160,8 +160,9 @@ class Client(BaseClient):
     def trim(self, before: str) -> dict[str, str | Error]:
         """Drops every message that the cursor covers. Returns each endpoint's oldest cursor, or its error."""
         queries = self._trim(before)
-        for query in queries.values():
-            query.ended().block()
+        with asking(*queries.values()):
+            for query in queries.values():
+                query.ended().block()
         return {endpoint: query.outcome() for endpoint, query in queries.items()}
 
     def close(self) -> None:
@@ -186,5 +187,6 @@ class Client(BaseClient):
 
 
 def _answer(query: Query[Any, T]) -> T:
-    query.ended().block()
+    with asking(query):
+        query.ended().block()
     return query.answer()

@@ -85,8 +85,10 @@ class Connections:
             thread.join()
 
     def _take_thread(self) -> threading.Thread | None:
-        with self._lock:
-            return self._threads.pop() if self._threads else None
+        # A thread that ends leaves the set without the lock, so a look beforehand would prove nothing.
+        with self._lock, contextlib.suppress(KeyError):
+            return self._threads.pop()
+        return None
 
     def _new_channel(self, target: str) -> grpc.Channel:
         if self._tls:

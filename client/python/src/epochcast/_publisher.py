@@ -55,6 +55,7 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         self._unreported: dict[Outgoing, None] = {}
         # After a refusal one message goes at a time, or else failing a full window would take quadratic time.
         self._probing = False
+        self._abandoned = False
         self._lost_data = False
         # The refusal that last left a gap in the numbers.
         self._gap_cause: errors.Error | None = None
@@ -122,7 +123,13 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
     def _wants_call(self) -> bool:
         return self._unsettled() > 0
 
+    def _on_abandoned(self) -> None:
+        self._abandoned = True
+        self._for_timer.notify()
+
     def _tick(self) -> float:
+        if self._abandoned and not self._unsettled():
+            self._end(errors.CancelledError("the client is gone"))
         # This notices in time that an open call has fallen silent, without a wake-up for each message.
         return now() + self._failover.patience if self._call else math.inf
 
@@ -175,6 +182,8 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         if self._probing:
             self._probing = self._lost_data = False
             self._for_call.notify()
+        if self._abandoned:
+            self._for_timer.notify()
         self._failover.on_progress()
         self._for_caller.notify()
 

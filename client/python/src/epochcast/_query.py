@@ -1,7 +1,8 @@
 """A call with one answer."""
 
-from collections.abc import Callable
-from typing import Generic, TypeVar
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import Message
 
@@ -47,3 +48,14 @@ class Query(Session[Response], Generic[Response, T]):
     def _on_response(self, response: Response) -> None:
         self._answer = self._convert(self._failover.endpoint, response)
         self._end(None)
+
+
+@contextlib.contextmanager
+def asking(*queries: Query[Any, Any]) -> Iterator[None]:
+    """Ends the queries of a caller that is interrupted or cancelled."""
+    try:
+        yield
+    except BaseException:
+        for query in queries:
+            query.cancel()
+        raise

@@ -76,10 +76,10 @@ class Session(ABC, Generic[Response]):
         self._connections.stop(work)
 
     def abandon(self) -> None:
-        """`cancel` for the garbage collector, which may run under any lock, and so must not wait for one for ever."""
+        """For the garbage collector, which may run under any lock, and so must not wait for one for ever."""
         if not self.inherited() and self._lock.acquire(timeout=1):
             try:
-                self.cancel()
+                self._on_abandoned()
             finally:
                 self._lock.release()
 
@@ -107,6 +107,10 @@ class Session(ABC, Generic[Response]):
     def _give_up(self, error: errors.Error) -> None:
         """A node has refused the request, or none has worked within the timeout."""
         self._end(error)
+
+    def _on_abandoned(self) -> None:
+        """Nobody can use the session any more."""
+        self.cancel()
 
     def _on_end(self) -> None:
         """The session is over."""

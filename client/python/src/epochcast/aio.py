@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from ._arguments import Payload
 from ._base import After, BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
 from ._lease import Lease
-from ._query import Query
+from ._query import Query, asking
 from ._subscriber import Subscriber
 from ._values import Epoch, Message, NodeStatus, Receipt
 from ._watcher import Watcher
@@ -124,8 +124,9 @@ class Client(BaseClient):
 
     async def trim(self, before: str) -> dict[str, str | Error]:
         queries = self._trim(before)
-        for query in queries.values():
-            await query.ended().suspend()
+        with asking(*queries.values()):
+            for query in queries.values():
+                await query.ended().suspend()
         return {endpoint: query.outcome() for endpoint, query in queries.items()}
 
     async def close(self) -> None:
@@ -147,7 +148,8 @@ class Client(BaseClient):
 
 
 async def _answer(query: Query[Any, T]) -> T:
-    await query.ended().suspend()
+    with asking(query):
+        await query.ended().suspend()
     return query.answer()
 
 
