@@ -390,6 +390,28 @@ def test_asyncio_calls_run_together_and_survive_cancellation(node):
     assert set(threading.enumerate()) <= before
 
 
+@pytest.mark.parametrize("window", [8192, 16])
+def test_asyncio_tasks_broadcast_in_the_order_of_their_calls(node, client, window):
+    async def main():
+        async with epochcast.aio.Client(node.endpoints, timeout=PATIENCE, window_messages=window) as publisher:
+            await asyncio.gather(*(publisher.submit(str(number)) for number in range(600)))
+
+    asyncio.run(main())
+    assert list(map(int, payloads(client))) == list(range(600))
+
+
+def test_a_task_that_never_has_to_wait_lets_others_run(silent_endpoint):
+    async def main():
+        client = epochcast.aio.Client(silent_endpoint, timeout=3600)
+        other = asyncio.create_task(asyncio.sleep(0))
+        for _ in range(2000):
+            await client.submit(b"")
+        assert other.done()
+        await client.close()
+
+    asyncio.run(main())
+
+
 def issue_certificate(folder, name, names=None):
     """Makes an authority, or with `names` a certificate that the folder's authority has signed."""
     folder.mkdir(exist_ok=True)

@@ -66,6 +66,11 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         """Queues the message once the window has room."""
         return Wait(self._for_caller, lambda: self._admit(message))
 
+    def has_room(self) -> bool:
+        self._connections.refuse_if_inherited()
+        with self._lock:
+            return self._has_room()
+
     def receipt(self, message: Outgoing) -> Wait[Receipt]:
         return Wait(self._for_caller, lambda: self._report(message))
 
@@ -87,10 +92,9 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
 
     def _admit(self, message: Outgoing) -> Outgoing | None:
         self._raise_if_failed()
-        unsettled = self._unsettled()
-        if unsettled == 0:
+        if not self._unsettled():
             self._leave_idleness()
-        elif unsettled >= self._window_messages or self._unsettled_bytes >= self._window_bytes:
+        elif not self._has_room():
             return None
         if not self._unsent:
             self._for_call.notify()
@@ -98,6 +102,9 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         self._unsettled_bytes += len(message.payload)
         self._unsent.append(message)
         return message
+
+    def _has_room(self) -> bool:
+        return self._unsettled() < self._window_messages and self._unsettled_bytes < self._window_bytes
 
     def _unsettled(self) -> int:
         return len(self._sent) + len(self._unsent)

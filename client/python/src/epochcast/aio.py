@@ -5,7 +5,9 @@ The network work is on the library's threads, so a busy event loop delays neithe
 
 import asyncio
 import inspect
+import weakref
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from ._arguments import Payload
@@ -84,7 +86,17 @@ class Client(BaseClient):
         return await pending.result()
 
     async def submit(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Pending:
-        return Pending(self._publisher, await self._submit(payload, topic, key, after).suspend())
+        """The tasks of one event loop are served in the order of their calls."""
+        admission = self._submit(payload, topic, key, after)
+        if not self._lines and self._publisher.has_room():
+            return Pending(self._publisher, await admission.suspend())
+        async with self._lines.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+            return Pending(self._publisher, await admission.suspend())
+
+    @cached_property
+    def _lines(self) -> "weakref.WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]":
+        """Where tasks queue for room in the window. A line is gone once nobody is in it."""
+        return weakref.WeakValueDictionary()
 
     async def flush(self) -> None:
         await self._publisher.flushed().suspend()
