@@ -8,6 +8,8 @@ import sys
 import threading
 import time
 import weakref
+from contextlib import closing
+from datetime import timedelta
 
 import grpc
 import pytest
@@ -56,10 +58,21 @@ def test_a_malformed_endpoint_is_refused(endpoints):
         (lambda client: client.campaign("jobs", value="v" * 4097), ValueError, "limit of 4096"),
         (lambda client: client.campaign("jobs", ttl=61), ValueError, "60s"),
         (lambda client: client.watch_epochs(timeout=0), ValueError, "above zero"),
+        (lambda client: client.submit(b"", key=0), TypeError, "key must be str, not int"),
+        (lambda client: client.submit({}), TypeError, "payload must be str or bytes-like, not dict"),
+        (lambda client: client.submit(b"", after=b"cursor"), TypeError, "cursor must be str, not bytes"),
+        (lambda client: client.submit(b"", after=["c" * 60] * 8193), ValueError, "`after` is .* limit of 524288"),
+        (lambda client: client.subscribe(topics=None), TypeError, "topic must be str, not NoneType"),
+        (lambda client: client.campaign("jobs", ttl=timedelta(seconds=2)), TypeError, "ttl must be a number"),
+        (lambda client: client.campaign("jobs", on_lost="stop"), TypeError, "on_lost must be a function"),
+        (lambda client: client.campaign("jobs", on_lost=asyncio.sleep), TypeError, "epochcast.aio"),
+        (lambda _: epochcast.Client(None), TypeError, "endpoint must be str, not NoneType"),
+        (lambda _: epochcast.Client(timeout="5"), TypeError, "timeout must be a number, not str"),
+        (lambda _: epochcast.Client(tls=True), TypeError, "tls must be TlsFiles, not bool"),
     ],
 )
 def test_a_bad_argument_is_raised_at_the_call(silent_endpoint, call, kind, text):
-    with epochcast.Client(silent_endpoint) as client, pytest.raises(kind, match=text):
+    with closing(epochcast.Client(silent_endpoint)) as client, pytest.raises(kind, match=text):
         call(client)
 
 

@@ -1,15 +1,21 @@
 """Checks what callers pass, so that a mistake is raised at the call that made it."""
 
+import numbers
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
+from ._values import Receipt
 from .errors import InvalidArgumentError
 
 MAX_PAYLOAD_BYTES = 3 << 20
 MAX_NAME_BYTES = 255
 MAX_VALUE_BYTES = 4 << 10
+# With the largest payload, a request still fits. One that did not would be refused with all its messages.
+MAX_AFTER_BYTES = 512 << 10
 
 Payload = bytes | bytearray | memoryview | str
+After = str | Receipt | Iterable[str | Receipt]
 
 _ENDPOINT = re.compile(r"(?:\[[\w:.%]+\]|[\w.-]+):([0-9]{1,5})")
 
@@ -22,8 +28,14 @@ def text(what: str, given: str, limit: int | None = None) -> str:
 
 
 def texts(what: str, given: str | Iterable[str]) -> list[str]:
-    """One string is one item, and not its characters."""
-    return [text(what, item) for item in ([given] if isinstance(given, str | bytes) else given)]
+    return [text(what, item) for item in _items(given)]
+
+
+def after(given: After) -> list[str]:
+    cursors = [item.text if isinstance(item, Receipt) else text("cursor", item) for item in _items(given)]
+    if (size := sum(len(cursor.encode()) + 4 for cursor in cursors)) > MAX_AFTER_BYTES:
+        raise InvalidArgumentError(f"`after` is {size} bytes, over the limit of {MAX_AFTER_BYTES}")
+    return cursors
 
 
 def election(name: str) -> str:
@@ -32,16 +44,30 @@ def election(name: str) -> str:
 
 def payload(given: Payload) -> bytes:
     if not isinstance(given, bytes):
-        given = _encode("payload", given) if isinstance(given, str) else memoryview(given).tobytes()
+        try:
+            given = _encode("payload", given) if isinstance(given, str) else memoryview(given).tobytes()
+        except TypeError:
+            raise wrong_type("the payload", "str or bytes-like", given) from None
     if len(given) > MAX_PAYLOAD_BYTES:
         raise InvalidArgumentError(f"the payload is {len(given)} bytes, over the limit of 3 MiB")
     return given
 
 
-def positive(what: str, number: float) -> float:
-    if not number > 0:
-        raise InvalidArgumentError(f"the {what} must be above zero, not {number}")
-    return number
+def number(what: str, given: float) -> float:
+    if not isinstance(given, numbers.Real):
+        raise wrong_type(f"the {what}", "a number", given)
+    return float(given)
+
+
+def positive(what: str, given: float) -> float:
+    if not number(what, given) > 0:
+        raise InvalidArgumentError(f"the {what} must be above zero, not {given}")
+    return given
+
+
+def on_lost(given: Callable[..., object] | None) -> None:
+    if given is not None and not callable(given):
+        raise wrong_type("on_lost", "a function", given)
 
 
 def endpoints(given: str | Iterable[str]) -> list[str]:
@@ -56,9 +82,18 @@ def endpoints(given: str | Iterable[str]) -> list[str]:
     return checked
 
 
+def wrong_type(what: str, wanted: str, given: object) -> TypeError:
+    return TypeError(f"{what} must be {wanted}, not {type(given).__name__}")
+
+
+def _items(given: Any) -> Iterable[Any]:
+    """One string is one item, and not its characters."""
+    return given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+
+
 def _encode(what: str, given: str) -> bytes:
     if not isinstance(given, str):
-        raise TypeError(f"the {what} must be str, not {type(given).__name__}")
+        raise wrong_type(f"the {what}", "str", given)
     try:
         return given.encode()
     except UnicodeEncodeError as error:

@@ -17,12 +17,11 @@ from ._query import Query
 from ._session import Session
 from ._subscriber import Subscriber
 from ._tls import TlsFiles
-from ._values import Epoch, MemberState, MemberStatus, NodeStatus, Receipt
+from ._values import Epoch, MemberState, MemberStatus, NodeStatus
 from ._waiting import Wait
 from ._watcher import Watcher, epoch_of
 from .errors import CancelledError, InvalidArgumentError
 
-After = str | Receipt | Iterable[str | Receipt]
 S = TypeVar("S", bound=Session[Any])
 
 _MAX_TTL = 60.0
@@ -44,7 +43,10 @@ class BaseClient:
         `submit` waits while `window_messages`, or `window_bytes` of payload, are unacknowledged.
         """
         self._timeout = check.positive("timeout", timeout)
-        check.positive("window", min(window_messages, window_bytes))
+        check.positive("window", window_messages)
+        check.positive("window", window_bytes)
+        if tls and not isinstance(tls, TlsFiles):
+            raise check.wrong_type("tls", "TlsFiles", tls)
         self._connections = Connections(check.endpoints(endpoints), tls)
         self._past = CausalPast()
         self._lock = new_lock()
@@ -77,12 +79,12 @@ class BaseClient:
     def _timeout_or(self, timeout: float | None, default: float) -> float:
         return default if timeout is None else check.positive("timeout", timeout)
 
-    def _submit(self, payload: check.Payload, topic: str, key: str, after: After) -> Wait[Outgoing]:
+    def _submit(self, payload: check.Payload, topic: str, key: str, after: check.After) -> Wait[Outgoing]:
         message = Outgoing(
             check.payload(payload),
-            check.text("topic", topic, check.MAX_NAME_BYTES) if topic else "",
-            check.text("key", key, check.MAX_NAME_BYTES) if key else "",
-            _texts_of(after) if after else [],
+            check.text("topic", topic, check.MAX_NAME_BYTES) if topic not in ("", None) else "",
+            check.text("key", key, check.MAX_NAME_BYTES) if key not in ("", None) else "",
+            check.after(after) if after else [],
         )
         if "*" in message.topic:
             raise InvalidArgumentError("a message's topic cannot contain *, which subscribers use to match a prefix")
@@ -121,7 +123,7 @@ class BaseClient:
         request = epoch_pb2.CampaignRequest()
         request.join.election, request.join.value = election, check.text("value", value, check.MAX_VALUE_BYTES)
         if ttl is not None:
-            if not 0 < ttl <= _MAX_TTL:
+            if not 0 < check.number("ttl", ttl) <= _MAX_TTL:
                 raise InvalidArgumentError(f"the ttl is {ttl}s; it must be from the node's lease to 60s")
             request.join.ttl.seconds, request.join.ttl.nanos = divmod(round(ttl * 1e9), 10**9)
         return self._start(Candidate(self._connections, request, self._timeout_or(timeout, math.inf), on_lost))
@@ -184,11 +186,6 @@ class BaseCampaign:
     def lease(self) -> Lease | None:
         """The lease, if one is valid now."""
         return self._candidate.lease()
-
-
-def _texts_of(after: After) -> list[str]:
-    items = [after] if isinstance(after, str | Receipt) else after
-    return [item.text if isinstance(item, Receipt) else check.text("cursor", item) for item in items]
 
 
 def _status_of(endpoint: str, node: "admin_pb2.StatusResponse") -> NodeStatus:

@@ -1,10 +1,12 @@
 """The blocking interface."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
-from ._arguments import Payload
-from ._base import After, BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
+from . import _arguments as check
+from ._arguments import After, Payload
+from ._base import BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
 from ._lease import Lease
 from ._query import Query, asking
 from ._subscriber import Subscriber
@@ -151,6 +153,9 @@ class Client(BaseClient):
         already invalid. It should return once the work has stopped: only then does the campaign hand over early, or
         stand again.
         """
+        check.on_lost(on_lost)
+        if inspect.iscoroutinefunction(on_lost):
+            raise TypeError("nothing would await on_lost: pass a plain function, or use epochcast.aio")
         return Campaign(self._campaign(election, value, ttl, timeout, on_lost))
 
     def status(self) -> NodeStatus:

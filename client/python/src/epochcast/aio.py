@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from ._arguments import Payload
-from ._base import After, BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
+from . import _arguments as check
+from ._arguments import After, Payload
+from ._base import BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
 from ._lease import Lease
 from ._query import Query, asking
 from ._subscriber import Subscriber
@@ -129,6 +130,7 @@ class Client(BaseClient):
         on_lost: Callable[[Lease], object] | None = None,
     ) -> Campaign:
         """`on_lost` runs on the caller's event loop, and may be a coroutine function."""
+        check.on_lost(on_lost)
         return Campaign(self._campaign(election, value, ttl, timeout, on_lost and _on_this_loop(on_lost)))
 
     async def status(self) -> NodeStatus:
