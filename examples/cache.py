@@ -45,7 +45,7 @@ async def main(path: str) -> None:
             try:
                 for (cursor,) in cache.execute("SELECT cursor FROM progress").fetchall():
                     await follow(client, cache, cursor)
-            except (epochcast.OutOfRangeError, epochcast.DataLossError):
+            except (epochcast.OutOfRangeError, epochcast.DataLossError, epochcast.FailedPreconditionError):
                 print("missed some invalidations", flush=True)
             await start_afresh(client, cache)
 

@@ -70,6 +70,14 @@ def test_cache_is_invalidated_on_every_replica_and_resumes(cluster, spawn, tmp_p
     assert execute("b", "SELECT key FROM entries") == []
 
 
+def test_cache_starts_afresh_on_another_cluster(new_cluster, spawn, tmp_path):
+    for _ in range(2):
+        environment = new_cluster(1).start().environment
+        replica = spawn(sys.executable, EXAMPLES / "cache.py", tmp_path / "cache.db", env=environment)
+        replica.line_starting("emptied the cache")
+        replica.kill()
+
+
 def test_follow_epochs_follows_the_holder(node, client, spawn):
     follower = spawn(BIN / "follow_epochs", "api", *node.endpoints)
     assert follower.line() == "no leader: hold requests back"
