@@ -208,6 +208,23 @@ def test_closing_survives_a_thread_that_goes_meanwhile(silent_endpoint):
     client.close()
 
 
+def test_closing_does_not_wait_for_a_thread_that_could_not_start(node, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("can't start new thread")
+
+    client = epochcast.Client(node.endpoints)
+    campaign = client.campaign("jobs", on_lost=print)
+    lease = campaign.wait_until_elected(PATIENCE)
+    monkeypatch.setattr("epochcast._connections.Connections.spawn", fail)
+    with pytest.raises(RuntimeError) as raised:  # Its traceback keeps the second campaign alive.
+        client.campaign("others")
+    node.nodes["n1"].freeze()
+    eventually(lambda: not lease.valid(), "the lease to run out")
+    with pytest.raises(epochcast.InternalError, match=str(raised.value)):
+        campaign.wait_until_elected(PATIENCE)
+    client.close()
+
+
 def test_closing_leaves_no_thread_behind(node, silent_endpoint):
     before = set(threading.enumerate())
     for endpoint in node.endpoints * 5 + [silent_endpoint]:

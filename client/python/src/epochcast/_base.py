@@ -62,7 +62,11 @@ class BaseClient:
             if self._closed:
                 raise CancelledError("the client is closed")
             self._sessions.add(session)
-            session.start()
+            try:
+                session.start()
+            except RuntimeError:  # There is no thread, so nothing would end the session.
+                self._sessions.remove(session)
+                raise
         return session
 
     def _begin_closing(self) -> list[Wait[bool]]:

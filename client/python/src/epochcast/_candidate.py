@@ -195,8 +195,8 @@ class Candidate(Session["epoch_pb2.CampaignResponse"]):
 
     def _lose(self) -> None:
         if (lease := self._end_term()) and (on_lost := self._on_lost):
-            self._stopping_work = True
             self._connections.spawn("loss callback", lambda: self._stop_work(on_lost, lease))
+            self._stopping_work = True  # Only that thread clears it, so it must exist.
 
     def _stop_work(self, on_lost: Callable[[Lease], object], lease: Lease) -> None:
         """Runs without the lock, on a thread of its own."""

@@ -145,8 +145,8 @@ class Session(ABC, Generic[Response]):
         if not self._ended:
             self._ended, self._error = True, error
             self._hang_up(error)
-            self._on_end()
             self._for_caller.notify()
+            self._on_end()
 
     def _raise_if_failed(self) -> None:
         if self._error:
