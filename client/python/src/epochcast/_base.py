@@ -57,7 +57,7 @@ class BaseClient:
         weakref.finalize(self, self._publisher.abandon).atexit = False
 
     def _start(self, session: S) -> S:
-        self._connections.refuse_if_inherited()
+        self._connections.process.refuse_if_left()
         with self._lock:
             if self._closed:
                 raise CancelledError("the client is closed")

@@ -1,16 +1,16 @@
 """What one client holds of the operating system: a channel to each endpoint, and threads."""
 
 import contextlib
-import os
 import threading
 import weakref
 from collections.abc import Callable
 
 import grpc
 
+from . import _process
 from ._locks import new_lock, outside_locks
 from ._tls import TlsFiles, read_pems
-from .errors import FailedPreconditionError, InvalidArgumentError
+from .errors import InvalidArgumentError
 
 _CHANNEL_OPTIONS = [
     # Pings find a node that is frozen, or gone without closing its socket.
@@ -34,7 +34,7 @@ class Connections:
         self.endpoints = endpoints
         # Where new calls start. It moves on from an endpoint that fails.
         self.preferred = endpoints[0]
-        self._pid = os.getpid()
+        self.process = _process.current
         self._tls = tls
         self._pems = read_pems(tls) if tls else ()
         self._lock = new_lock()
@@ -42,12 +42,8 @@ class Connections:
         self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
     def inherited(self) -> bool:
-        """This is a forked child, which has none of the threads, and shares the sockets with its parent."""
-        return os.getpid() != self._pid
-
-    def refuse_if_inherited(self) -> None:
-        if self.inherited():
-            raise FailedPreconditionError("the client was made before this process was forked; make a new one here")
+        """The client was made before a fork, and this is the child."""
+        return self.process.left
 
     def stop(self, work: Callable[[], None]) -> None:
         """Closes, resigns or cancels, also from a signal handler. A forked child leaves that to its parent."""

@@ -67,7 +67,7 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         return Wait(self._for_caller, lambda: self._admit(message))
 
     def has_room(self) -> bool:
-        self._connections.refuse_if_inherited()
+        self._connections.process.refuse_if_left()
         with self._lock:
             return self._has_room()
 
@@ -76,7 +76,7 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
 
     def flushed(self) -> Wait[bool]:
         """Waits for all that is submitted now, and raises the first failure that has not been raised yet."""
-        self._connections.refuse_if_inherited()
+        self._connections.process.refuse_if_left()
         with self._lock:
             submitted = self._settled + self._unsettled()
 

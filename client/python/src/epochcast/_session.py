@@ -43,9 +43,9 @@ class Session(ABC, Generic[Response]):
         self._response_type = response_type
         self._failover = Failover(connections.endpoints, connections.preferred, timeout)
         self._lock = new_lock()
-        self._for_caller = Signal(self._lock, connections.refuse_if_inherited)
-        self._for_timer = Signal(self._lock, connections.refuse_if_inherited)
-        self._for_call = Signal(self._lock, connections.refuse_if_inherited)
+        self._for_caller = Signal(self._lock, connections.process)
+        self._for_timer = Signal(self._lock, connections.process)
+        self._for_call = Signal(self._lock, connections.process)
         self._call: _Call | None = None
         self._ended = False
         self._cancelled = False

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 from ._clock import now
+from ._process import Process
 from .errors import DeadlineExceededError
 
 T = TypeVar("T")
@@ -23,10 +24,9 @@ _LONGEST_SLEEP = 3600.0
 class Signal:
     """Says that something guarded by `lock` has changed. The library's threads `sleep` on it, and callers `Wait`."""
 
-    def __init__(self, lock: "threading.RLock", check: Callable[[], None]) -> None:
-        """`check` raises if no thread would ever notify."""
+    def __init__(self, lock: "threading.RLock", process: Process) -> None:
         self.lock = lock
-        self.check = check
+        self.process = process
         # Callers stay off the condition, since Ctrl-C can interrupt its wait with the lock in either state.
         self.wakers: set[Callable[[], object]] = set()
         self.waits_this_turn = 0
@@ -62,7 +62,7 @@ class Wait(Generic[T]):
         self._poll = poll
 
     def block(self, timeout: float | None = None) -> T:
-        self._signal.check()
+        self._signal.process.refuse_if_left()
         with self._signal.lock:
             if (result := self._poll()) is not None:
                 return result
@@ -78,7 +78,7 @@ class Wait(Generic[T]):
             self._withdraw(wake)
 
     async def suspend(self, timeout: float | None = None) -> T:
-        self._signal.check()
+        self._signal.process.refuse_if_left()
         self._signal.waits_this_turn += 1
         if self._signal.waits_this_turn >= _WAITS_PER_TURN and self._signal.end_turn():
             await asyncio.sleep(0)
