@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 
 namespace epochcast::client {
@@ -131,8 +132,9 @@ Outbox::Failure Outbox::OnStreamEnded(const absl::Status& status, absl::Time now
 }
 
 Outbox::Failure Outbox::Refuse(const absl::Status& refusal) {
-  Failure failure{1, in_doubt_ == 0 ? refusal : WithNote(refusal, "an earlier attempt may still be delivered")};
   const Queued& refused = messages_[0];
+  const absl::Status cause = CauseOf(refused, refusal);
+  Failure failure{1, in_doubt_ == 0 ? cause : WithNote(cause, "an earlier attempt may still be delivered")};
   // A restored cluster will never have what the client remembers. The caller's own `after` is blamed first, though.
   const bool data_loss = absl::IsDataLoss(refusal);
   if (data_loss && (refused.options.after.empty() || last_was_data_loss_)) past_.clear();
@@ -143,6 +145,17 @@ Outbox::Failure Outbox::Refuse(const absl::Status& refusal) {
   if (leaves_gap) TakeNewPublisherId();
   probing_ = true;
   return failure;
+}
+
+// A message in doubt keeps its number behind a gap, and the node blames the publisher for that.
+absl::Status Outbox::CauseOf(const Queued& refused, const absl::Status& refusal) {
+  if (refused.number == 0) return refusal;
+  const bool skipped = absl::IsFailedPrecondition(refusal) && absl::StrContains(refusal.message(), "skipped a number");
+  if (skipped && gap_ && gap_->generation == refused.generation) {
+    return WithNote(gap_->cause, "an earlier message was refused");
+  }
+  gap_ = Gap{.generation = refused.generation, .cause = refusal};
+  return refusal;
 }
 
 void Outbox::TakeNewPublisherId() {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -63,11 +64,16 @@ class Outbox {
     // A subscription has advanced it since the stream last named it.
     bool unnamed = false;
   };
+  struct Gap {
+    uint64_t generation = 0;
+    absl::Status cause;
+  };
 
   static bool Continues(const Queued& previous, const Queued& next);
   void Describe(const Queued& first, v1::Publication& publication) const;
   void NamePast(v1::Publication& publication);
   Failure Refuse(const absl::Status& refusal);
+  absl::Status CauseOf(const Queued& refused, const absl::Status& refusal);
   void TakeNewPublisherId();
   void Remove(size_t count);
 
@@ -85,6 +91,8 @@ class Outbox {
   size_t in_doubt_ = 0;
   // After a refusal one message goes at a time, or else failing a full window would take quadratic time.
   bool probing_ = false;
+  // Left by the last refusal of a numbered message.
+  std::optional<Gap> gap_;
 
   // By origin, the highest seq that the client has read or had acknowledged.
   std::map<uint64_t, Seen> past_;

@@ -144,6 +144,28 @@ TEST_F(OutboxTest, AMessageInDoubtKeepsItsIdentityThroughARefusal) {
   EXPECT_THAT(Send(), ElementsAre("key=k c", "p1#1 d"));
 }
 
+TEST_F(OutboxTest, MessagesInDoubtBehindAGapFailWithItsCause) {
+  for (const char* payload : {"a", "b", "c", "d"}) Add(payload);
+  Send();
+  Break();
+  const auto refuse = [this](const absl::Status& status) {
+    Send();
+    return End(status).status;
+  };
+  for (int node = 0; node < 3; ++node) refuse(absl::ResourceExhaustedError("full")).IgnoreError();
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(refuse(absl::FailedPreconditionError("the publisher skipped a number: 2 came, and 1 is unknown")),
+              absl::ResourceExhaustedError(
+                  "full (an earlier message was refused) (an earlier attempt may still be delivered)"));
+  }
+  EXPECT_EQ(refuse(absl::FailedPreconditionError("another cluster's")),
+            absl::FailedPreconditionError("another cluster's (an earlier attempt may still be delivered)"));
+
+  Add("e");
+  const absl::Status unexplained = absl::FailedPreconditionError("the publisher skipped a number");
+  EXPECT_EQ(refuse(unexplained), unexplained);
+}
+
 TEST_F(OutboxTest, ARefusedKeyLeavesTheNumbersAlone) {
   Add("a", {.key = "k"});
   Add("b");

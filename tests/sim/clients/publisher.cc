@@ -79,16 +79,14 @@ void Publisher::OnAcknowledged(const core::Acknowledged& acknowledged) {
 void Publisher::EndStream(const absl::Status& status) {
   world_.Trace(name(), "loses its stream: ", status);
   Drop(call_);
-  const bool follows_gap =
-      absl::IsFailedPrecondition(status) && !pending_.empty() && pending_.front().sent <= gap_left_at_;
-  if (client::IsRefusal(status) && !absl::IsResourceExhausted(status) && !follows_gap) {
-    world_.Fail(name() + " was wrongly refused: " + status.ToString());
-  }
   const client::Outbox::Failure failure = outbox_.OnStreamEnded(status, Now());
+  const absl::Status& outcome = failure.count > 0 ? failure.status : status;
+  if (client::IsRefusal(outcome) && !absl::IsResourceExhausted(outcome)) {
+    world_.Fail(name() + " was wrongly refused: " + outcome.ToString());
+  }
   if (failure.count > 0) {
     world_.Trace(name(), "gives up ", failure.count, " from ", pending_.front().payload, " on: ", failure.status);
     const bool in_doubt = absl::StrContains(failure.status.message(), "may still be delivered");
-    if (in_doubt && absl::IsResourceExhausted(failure.status)) gap_left_at_ = world_.now();
     GiveUp(failure.count, /*refused=*/!in_doubt);
   }
   Advance();

@@ -44,8 +44,6 @@ class Publisher final : public Client {
   std::deque<checkers::Published> pending_;
   std::optional<checkers::ReadPrefix> read_;
   checkers::PublisherLog& acknowledged_;
-  // When a message in doubt was last refused. Those sent with it keep their numbers, and so may follow a gap.
-  Time gap_left_at_ = Time::min();
 };
 
 // Sends one keyed message with the unary call, as a caller that restarts and remembers nothing but the key would.
