@@ -1,6 +1,7 @@
 #include "cli/cursor_file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,6 +40,13 @@ int WriteSynced(const std::string& path, const std::string& content) {
   return error;
 }
 
+absl::Status SyncOutput() {
+  struct stat output{};
+  const bool is_file = fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode);
+  if (!is_file || fdatasync(STDOUT_FILENO) == 0 || errno == EINVAL) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat("cannot sync standard output: ", std::strerror(errno)));
+}
+
 absl::Status SaveResult(const std::string& path, int error) {
   if (error == 0) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat("cannot save the cursor file ", path, ": ", std::strerror(error)));
@@ -69,6 +77,7 @@ absl::StatusOr<std::optional<std::string>> LoadCursor(const std::string& path) {
 }
 
 absl::Status SaveCursor(const std::string& path, const std::string& cursor) {
+  if (absl::Status status = SyncOutput(); !status.ok()) return status;
   const std::string file = Resolved(path);
   const std::string temporary = TemporaryBeside(file);
   int error = WriteSynced(temporary, cursor + "\n");

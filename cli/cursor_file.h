@@ -14,7 +14,8 @@ std::string CleanCursor(std::string_view text);
 // Nothing if the file does not exist. One that is empty or cannot be a cursor is an error that names it.
 absl::StatusOr<std::optional<std::string>> LoadCursor(const std::string& path);
 
-// Whatever fails, even the power, the file holds either its old cursor or this one.
+// Whatever fails, even the power, the file holds either its old cursor or this one. Standard output is synced first if
+// it is a file, so the cursor cannot outlast the messages that it covers.
 absl::Status SaveCursor(const std::string& path, const std::string& cursor);
 
 // Finds out, before anything is printed, whether SaveCursor could work.

@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
+#include <future>
 
 namespace epochcast::cli {
 namespace {
@@ -41,9 +43,13 @@ StopSignals::StopSignals(absl::Duration grace, std::function<void()> on_signal)
     : finished_(eventfd(0, EFD_CLOEXEC)), thread_([this, grace, on_signal = std::move(on_signal)] {
         signal_ = AwaitSignal(finished_);
         if (!received()) return;
-        on_signal();
-        pollfd finished{.fd = finished_, .events = POLLIN};
-        if (poll(&finished, 1, static_cast<int>(absl::ToInt64Milliseconds(grace))) == 0) _exit(exit_code());
+        // The handler may wait for a thread that is stuck, so it must not be the one that keeps the time.
+        const std::future<void> stopped = std::async(std::launch::async, [&] {
+          on_signal();
+          for (eventfd_t ignored = 0; eventfd_read(finished_, &ignored) != 0 && errno == EINTR;) {
+          }
+        });
+        if (stopped.wait_for(absl::ToChronoNanoseconds(grace)) == std::future_status::timeout) _exit(exit_code());
       }) {}
 
 StopSignals::~StopSignals() {

@@ -1,3 +1,7 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -10,9 +14,21 @@
 #include "cli/latency_histogram.h"
 #include "cli/line_splitter.h"
 #include "cli/small_file.h"
+#include "cli/stop_signals.h"
 #include "cli/text.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+
+namespace {
+bool output_sync_fails = false;
+}  // namespace
+
+// Takes the place of the C library's in this program.
+extern "C" int fdatasync(int fd) {
+  if (fd != STDOUT_FILENO || !output_sync_fails) return fsync(fd);
+  errno = EIO;
+  return -1;
+}
 
 namespace epochcast::cli {
 namespace {
@@ -120,6 +136,17 @@ TEST(LatencyHistogram, IsWithinOnePercent) {
   EXPECT_EQ(histogram.Percentile(0.0001), 100);
 }
 
+TEST(StopSignalsDeathTest, TheGraceAlsoBoundsAHandlerThatIsStuck) {
+  const auto get_stuck = [] {
+    alarm(30);
+    BlockStopSignals();
+    const StopSignals signals(absl::Milliseconds(1), [] { pause(); });
+    kill(getpid(), SIGTERM);
+    pause();
+  };
+  EXPECT_EXIT(get_stuck(), ::testing::ExitedWithCode(128 + SIGTERM), "");
+}
+
 class CursorFileTest : public ::testing::Test {
  protected:
   CursorFileTest() { path_ = mkdtemp(directory_.data()) + "/cursor"s; }
@@ -139,6 +166,17 @@ TEST_F(CursorFileTest, SavesAndLeavesNothingElse) {
   ASSERT_TRUE(SaveCursor(path_, "c1").ok());
   EXPECT_EQ(*ReadSmallFile(path_, 100), "c1\n");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(directory_), {}), 1);
+}
+
+TEST_F(CursorFileTest, NeverReachesTheDiskBeforeTheOutputDoes) {
+  Write("c1");
+  ::testing::internal::CaptureStdout();
+  output_sync_fails = true;
+  const absl::Status status = SaveCursor(path_, "c2");
+  output_sync_fails = false;
+  ::testing::internal::GetCapturedStdout();
+  EXPECT_THAT(status.ToString(), HasSubstr("standard output"));
+  EXPECT_EQ(*LoadCursor(path_), "c1");
 }
 
 TEST_F(CursorFileTest, SavesThroughASymbolicLink) {
