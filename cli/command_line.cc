@@ -60,6 +60,22 @@ absl::Status Assign(Flag& flag, std::vector<std::string> values) {
   return absl::OkStatus();
 }
 
+// CLI11 would take the next argument as the value of `--key=`, which is what an unset shell variable leaves.
+void SeparateEmptyValues(Flags& flags, std::vector<std::string>& arguments) {
+  const auto takes_value = [&flags](std::string_view name) {
+    return name.starts_with('-') && std::ranges::any_of(flags.all(), [name](const Flag& flag) {
+             return flag.name == name && !flag.value_name.empty();
+           });
+  };
+  for (size_t i = 0; i < arguments.size() && arguments[i] != "--"; ++i) {
+    if (arguments[i].ends_with('=') && takes_value(arguments[i].substr(0, arguments[i].size() - 1))) {
+      arguments[i].pop_back();
+      arguments.emplace(arguments.begin() + static_cast<ptrdiff_t>(i) + 1);
+    }
+    if (takes_value(arguments[i])) ++i;
+  }
+}
+
 Exit RunVerb(Verb& verb, std::vector<std::string> arguments) {
   const Verb::Help help = verb.help();
   Flags flags;
@@ -69,6 +85,7 @@ Exit RunVerb(Verb& verb, std::vector<std::string> arguments) {
     if (flags.command()->empty()) return UsageError("a command must follow --");
     arguments.erase(mark, arguments.end());
   }
+  SeparateEmptyValues(flags, arguments);
 
   CLI::App app(help.summary + ".", "epochcast " + help.name);
   app.set_version_flag("--version", kVersion);

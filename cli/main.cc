@@ -32,7 +32,11 @@ Verbs AllVerbs() {
 // A standard descriptor that was closed would go to the next socket or file, and our output with it.
 void ReserveStandardDescriptors() {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+    // One that closes on exec was not inherited: gRPC leaks an eventfd into a free descriptor 0 while it loads.
+    if (fcntl(fd, F_GETFD) == 0) continue;
+    close(fd);
+    // Opened the wrong way, so that using it still fails.
+    open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "cli/small_file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
@@ -27,8 +28,14 @@ absl::StatusOr<std::string> ReadSmallFile(const std::string& path, size_t limit)
   while (content.size() <= limit) {
     const ssize_t size = read(fd, piece.data(), piece.size());
     if (size == 0) return content;
-    if (size < 0) return error();
-    content.append(piece.data(), size);
+    if (size > 0) {
+      content.append(piece.data(), size);
+    } else if (errno == EAGAIN) {
+      pollfd readable{.fd = fd, .events = POLLIN};
+      poll(&readable, 1, -1);
+    } else {
+      return error();
+    }
   }
   return absl::OutOfRangeError(absl::StrCat(path, " is over the limit of ", FormatBytes(limit)));
 }

@@ -2,14 +2,16 @@
 
 import base64
 import codecs
+import os
 import re
+import select
 import socket
 from pathlib import Path
 
 import pytest
 
 from cluster import run_cli
-from processes import eventually
+from processes import EPOCHCAST, eventually
 
 LICENCES = [Path("/usr/share/common-licenses", name) for name in ("GPL-3", "Apache-2.0", "MPL-2.0")]
 
@@ -95,7 +97,9 @@ def test_a_failed_pipeline_says_how_far_it_got(cluster):
         ["broadcast", "--loudly", "hello"],
         ["broadcast", "--lines", "hello"],
         ["broadcast", "--lines", "--key", "k"],
+        ["broadcast", "--key=", "--json", "hello"],
         ["subscribe", "--count", "some"],
+        ["subscribe", "--cursor-file=", "--no-follow", "--timeout", "1s"],
         ["epochs", "--timeout", "soon"],
         ["campaign"],
     ],
@@ -113,6 +117,32 @@ def test_a_node_that_is_down_is_named(node):
         result = node.run(*verb, "--timeout", "100ms", status=1)
         assert result.stdout == b""
         assert node.endpoints[0].encode() in result.stderr
+
+
+def test_nothing_after_an_equals_sign_is_an_empty_value(node):
+    node.run("broadcast", "--topic=", "one")
+    node.run("broadcast", "--topic", "--key=", "two")
+    node.run("broadcast", "--", "--topic=")
+    assert node.run("subscribe", "--no-follow").stdout == b"one\n[--key=] two\n--topic=\n"
+
+
+def test_a_closed_input_is_an_error(node, spawn):
+    for flags in ("--lines", "--file -"):
+        publisher = spawn("sh", "-c", f'exec "$0" broadcast {flags} <&-', EPOCHCAST, env=node.environment)
+        assert publisher.wait() == 1
+        assert "Bad file descriptor" in publisher.errors()
+    assert raw(node) == b""
+
+
+def test_it_waits_for_an_input_that_does_not_block(node):
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    with open(reading, "rb") as source, open(writing, "wb", buffering=0) as sink:
+        sink.write(b"one ")
+        publisher = node.spawn("broadcast", "--file", "-", stdin=source)
+        eventually(lambda: not select.select([source], [], [], 0)[0], "the first part to be read")
+        sink.write(b"two")
+    assert publisher.wait() == 0
+    assert raw(node) == b"one two\n"
 
 
 def test_lines_as_people_save_them(node):
