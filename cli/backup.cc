@@ -47,7 +47,7 @@ Examples:
       return signals.received() ? Exit(signals.exit_code(), "interrupted; no backup was saved") : status;
 
     const std::string file = std::filesystem::path(directory_) / persistence::kBackupName;
-    return Print(json_ ? absl::StrCat(R"({"file":)", JsonString(Escaped(file)), R"(,"bytes":)", bytes_, "}\n")
+    return Print(json_ ? absl::StrCat(R"({"file":)", JsonString(file), R"(,"bytes":)", bytes_, "}\n")
                        : absl::StrCat("saved and verified ", FormatBytes(bytes_), " in ", Escaped(file), "\n"));
   }
 

@@ -8,6 +8,7 @@
 #include "cli/node_verbs.h"
 #include "cli/output.h"
 #include "cli/stop_signals.h"
+#include "cli/text.h"
 #include "core/ids.h"
 
 namespace epochcast::cli {
@@ -21,7 +22,7 @@ std::string Introduction(const LocalCluster& cluster, bool temporary) {
   for (const LocalCluster::Member& member : cluster.members()) {
     absl::StrAppendFormat(&text, "  %s  %s  pid %d\n", member.name, member.endpoint, member.pid);
   }
-  absl::StrAppend(&text, "\nIts data is in ", cluster.data_dir().string(),
+  absl::StrAppend(&text, "\nIts data is in ", Escaped(cluster.data_dir().string()),
                   temporary ? ", which is removed at the end" : "", ". Ctrl-C stops it. In another terminal:\n\n",
                   "  export EPOCHCAST_ENDPOINTS=", absl::StrJoin(cluster.endpoints(), ","), "\n",
                   "  epochcast broadcast hello\n  epochcast subscribe\n\n");
@@ -49,15 +50,17 @@ Examples:
   Exit Run() override {
     if (nodes_ < 1 || nodes_ > core::kMaxMembers) return UsageError("--nodes is not from 1 to 9");
     if (base_port_ > kHighestPort) return UsageError(absl::StrCat("--base-port is above ", kHighestPort));
+    // An unset shell variable must not mean data that is removed at the end.
+    if (data_dir_ == "") return UsageError("--data-dir is empty");
     BlockStopSignals();
     std::promise<void> stop;
     const StopSignals signals(absl::Seconds(20), [&] { stop.set_value(); });
     const auto cluster = LocalCluster::Start({.nodes = static_cast<int>(nodes_),
-                                              .data_dir = data_dir_,
+                                              .data_dir = data_dir_.value_or(""),
                                               .base_port = static_cast<int>(base_port_),
                                               .show_logs = true});
     if (!cluster.ok()) return cluster.status();
-    Print(Introduction(**cluster, data_dir_.empty())).IgnoreError();
+    Print(Introduction(**cluster, !data_dir_)).IgnoreError();
 
     const std::future<void> stopped = stop.get_future();
     for (uint64_t running = nodes_; running > 0;) {
@@ -71,7 +74,7 @@ Examples:
   }
 
   uint64_t nodes_ = 3;
-  std::string data_dir_;
+  std::optional<std::string> data_dir_;
   uint64_t base_port_ = kDefaultPort;
 };
 

@@ -102,8 +102,12 @@ absl::StatusOr<std::unique_ptr<LocalCluster>> LocalCluster::Start(Options option
   std::filesystem::path& data_dir = cluster->options_.data_dir;
   std::error_code error;
   if (data_dir.empty()) {
-    std::string name = std::filesystem::temp_directory_path(error) / "epochcast-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr) return absl::ErrnoToStatus(errno, "cannot create " + name);
+    const char* chosen = std::getenv("TMPDIR");
+    const std::filesystem::path parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+    std::string name = parent / "epochcast-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) {
+      return absl::ErrnoToStatus(errno, "cannot create a directory in " + parent.string() + " (see $TMPDIR)");
+    }
     data_dir = name;
     cluster->temporary_ = true;
   } else if (std::filesystem::create_directories(data_dir, error); error) {

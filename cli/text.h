@@ -13,7 +13,7 @@ std::string Escaped(std::string_view text);
 
 // Appends a quoted JSON string that stays on one line. If `text` is not UTF-8, appends nothing and returns false.
 bool AppendJsonString(std::string& out, std::string_view text);
-// For text that is known to be UTF-8, as every string in the API is.
+// Text that is not UTF-8, as a path may be, is first escaped as for a terminal.
 std::string JsonString(std::string_view text);
 
 // "512 B" or "1.5 GiB".

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "client/campaigns.h"
 #include "client/logic/request_limits.h"
 #include "client/publisher.h"
@@ -183,12 +184,16 @@ absl::Status Client::Backup(const BackupSink& sink) {
   ResponseReader<v1::BackupRequest, v1::BackupResponse> reader(
       impl_->transport, impl_->transport->NewFailover(impl_->timeout),
       {.method = "/epochcast.v1.AdminService/Backup", .request = [] { return v1::BackupRequest(); }}, absl::OkStatus());
-  for (v1::BackupResponse response; reader.Next(response, absl::InfiniteFuture());) {
+  bool begun = false;
+  for (v1::BackupResponse response; reader.Next(response, absl::InfiniteFuture()); begun = true) {
     reader.StayWithThisNode();
     reader.failover().OnServing();
     if (absl::Status status = sink(response.chunk(), response.estimated_bytes()); !status.ok()) return status;
   }
-  return reader.status();
+  absl::Status status = reader.status();
+  if (status.ok() || !begun) return status;
+  return {status.code(), absl::StrCat("the backup from ", impl_->transport->endpoints()[reader.endpoint()],
+                                      " broke off: ", status.message())};
 }
 
 void Client::Close() { impl_->Close(); }

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "client/boot_clock.h"
 #include "client/endpoint.h"
 #include "client/event_loop.h"
@@ -97,7 +98,7 @@ class GrpcTransport final : public Transport {
  private:
   friend class GrpcCall;
 
-  absl::Status Explain(const grpc::Status& status);
+  absl::Status Explain(size_t endpoint, const grpc::Status& status);
 
   std::vector<std::string> endpoints_;
   const ClientOptions options_;
@@ -168,7 +169,7 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
     stream_->Finish(&status_, Tag(finish_));
   }
   void OnFinished() {
-    if (!abandoned_) spec_.on_end(transport_.Explain(status_));
+    if (!abandoned_) spec_.on_end(transport_.Explain(endpoint_, status_));
   }
 
   GrpcTransport& transport_;
@@ -210,9 +211,15 @@ void GrpcTransport::Close() {
 }
 
 // A node's own words pass unchanged. gRPC's report of a failed connection is cut down to its cause.
-absl::Status GrpcTransport::Explain(const grpc::Status& status) {
+absl::Status GrpcTransport::Explain(size_t endpoint, const grpc::Status& status) {
+  if (status.ok()) return absl::OkStatus();
   const auto code = static_cast<absl::StatusCode>(status.error_code());
   const std::string text = status.error_message();
+  if (code == absl::StatusCode::kUnimplemented) {
+    return {code, absl::StrCat(endpoints_[endpoint], " is not an epochcast client port (is it the one in --listen?)",
+                               text.empty() ? "" : ": ", text)};
+  }
+  if (text.empty()) return {code, absl::StrCat(endpoints_[endpoint], " answered ", absl::StatusCodeToString(code))};
   if (!absl::StartsWith(text, "failed to connect to all addresses")) return {code, text};
 
   if (!options_.tls.empty() && BootTime() - tls_checked_at_ > absl::Seconds(kTlsReloadSeconds)) {
