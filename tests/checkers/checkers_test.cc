@@ -146,6 +146,14 @@ TEST(EpochChecker, AllowsARepeatOnlyAfterNoLeaderOrInANewStream) {
   EXPECT_THAT(Verdict({.watches = {{.shown = {epoch, epoch}}}}), StartsWith("E1"));
 }
 
+TEST(EpochChecker, FindsALeaderThatTakesUpALapsedTimestampAgain) {
+  const Shown epoch{.ts = 4, .leader = "n1"};
+  const Shown reopened{.ts = 4, .leader = "n1", .opens_stream = true};
+  EXPECT_EQ(Verdict({.watches = {{.node = "n2", .shown = {epoch, {}, epoch}}}}), "");
+  EXPECT_EQ(Verdict({.watches = {{.node = "n1", .shown = {epoch, {}, reopened}}}}), "");
+  EXPECT_THAT(Verdict({.watches = {{.node = "n1", .shown = {epoch, {}, epoch}}}}), StartsWith("E1"));
+}
+
 TEST(EpochChecker, FindsATimestampThatFalls) {
   EXPECT_THAT(Verdict({.watches = {{.shown = {{.ts = 4}, {}, {.ts = 2, .opens_stream = true}}}}}), StartsWith("E1"));
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "tests/checkers/checkers.h"
 #include "tests/checkers/violation.h"
@@ -35,6 +36,20 @@ absl::Status TimestampsRise(const EpochHistory& history) {
       }
       highest = std::max(highest, shown.ts);
       previous = shown.ts;
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Only other nodes can lose sight of a holder. The leader's own shows no leader once the lease is over, or just before
+// it ends the stream.
+absl::Status LapsedEpochsStayOver(const EpochHistory& history) {
+  for (const WatchLog& watch : history.watches) {
+    uint64_t led = 0;
+    for (const Shown& shown : watch.shown) {
+      if (shown.opens_stream) led = 0;
+      if (shown.ts == 0 || shown.leader != watch.node || std::exchange(led, shown.ts) != shown.ts) continue;
+      return Violation("E1: ", Describe(watch), " led ", shown.ts, " again after it had lapsed");
     }
   }
   return absl::OkStatus();
@@ -96,7 +111,8 @@ absl::Status HoldersFollowEachOther(const EpochHistory& history) {
 }  // namespace
 
 absl::Status Check(const EpochHistory& history) {
-  for (const auto check : {HoldersFollowEachOther, TimestampsRise, TimestampNamesOneLeader, SettledNodesAgree}) {
+  for (const auto check :
+       {HoldersFollowEachOther, TimestampsRise, LapsedEpochsStayOver, TimestampNamesOneLeader, SettledNodesAgree}) {
     if (absl::Status status = check(history); !status.ok()) return status;
   }
   return absl::OkStatus();

@@ -92,7 +92,7 @@ struct WatchLog {
   bool settled = false;  // The last entry is current, and the network has long been whole.
 };
 
-// A span in which a client took itself to be the holder: it was so at both ends.
+// A span in which a client, or in the cluster's own election a node, took itself to be the holder.
 struct Tenure {
   std::string election;
   std::string holder;  // Its value.
