@@ -82,15 +82,18 @@ TEST(PowerLoss, F16_ATornLastWriteIsNoDamage) {
   Cluster cluster;
   Workload workload(cluster, {.pause = 10ms});
   std::mt19937_64 random(16);
+  const auto some = [&](uint64_t unsynced) { return random() % unsynced; };
+  uint64_t lost = 0;
 
   for (int round = 0; round < 4; ++round) {
     for (Node* node : cluster.nodes()) node->disk().SlowSyncs(20ms);
     workload.AwaitProgress();
     for (Node* node : cluster.nodes()) node->process().Freeze();
-    for (Node* node : cluster.nodes()) node->LosePower([&](uint64_t unsynced) { return random() % unsynced; });
+    for (Node* node : cluster.nodes()) lost += node->LosePower(some);
     cluster.StartAll();
     for (Node* node : cluster.nodes()) EXPECT_THAT(node->process().output(), Not(HasSubstr("learner")));
   }
+  EXPECT_GT(lost, 0) << "no write was torn";
   workload.Finish();
 }
 
@@ -238,6 +241,8 @@ TEST(FullDisk, F19_BroadcastsAreRefusedWhileTheRestGoesOnAndResumeByThemselves) 
 
   for (Node* node : cluster.nodes()) node->disk().Heal();
   for (Node* node : cluster.nodes()) AwaitState(*node, MemberState::kVoter);
+  // A node also refuses until it has heard that its peers have room.
+  cluster["n1"].AwaitReady();
   Must(client.Broadcast("resumed"));
   for (Node* node : cluster.nodes()) EXPECT_THAT(Must(node->Read()), ElementsAre("kept", "resumed"));
 }

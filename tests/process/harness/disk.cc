@@ -32,6 +32,8 @@ uint64_t Disk::DropUnsynced(const Luck& luck) {
   if (!std::filesystem::exists(directory_)) return 0;
   uint64_t lost = 0;
   for (const auto& entry : std::filesystem::recursive_directory_iterator(directory_)) {
+    // The store overwrites its mark in place and does not sync it. The worst case is that the latest one survives.
+    if (entry.path().filename() == "SYNCED") continue;
     struct stat status{};
     if (stat(entry.path().c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
     DiskState::File& file = state_->FileOf(status.st_ino);

@@ -34,7 +34,7 @@ class Disk {
 
   // The rest need the node to be down.
 
-  // Cuts every file back to what was synced, and returns how many bytes that loses.
+  // Cuts every file that grows back to what was synced, and returns how many bytes that loses.
   uint64_t DropUnsynced(const Luck& luck);
   void Wipe();
   // Wipes it, and fills it with a copy of `snapshot`.
