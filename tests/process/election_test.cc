@@ -108,18 +108,28 @@ TEST_P(Elections, F5_TheEpochStaysWhileAHigherRankReturnsAndFollowersRestart) {
   EXPECT_EQ(election.AwaitHolder(), epoch);
 }
 
+void AwaitOutOfReach(Node& node, const Node& peer, Where where = Where::current()) {
+  const auto misses_it = [&](const MemberStatus& member) {
+    return member.name == node.name() && std::ranges::count(member.reaches, peer.name()) == 0;
+  };
+  Await(
+      node.name() + " does not reach " + peer.name(),
+      [&] { return std::ranges::any_of(node.Status().value_or(NodeStatus()).members, misses_it); }, where);
+}
+
 TEST_P(Elections, F6_TheEpochStaysWhenOneLinkIsCutEitherWayOrBoth) {
   Cluster cluster({.lease = kSturdyLease});
   Election election(cluster, Kind());
   const Epoch epoch = election.AwaitHolder();
   const Node& leader = cluster[epoch.leader];
-  const Node& rival = *cluster.Without(leader).back();
+  Node& rival = *cluster.Without(leader).back();
   Workload workload(cluster);
 
   for (const auto& [leader_is_heard, rival_is_heard] : {std::pair{false, true}, {true, false}, {false, false}}) {
     if (!leader_is_heard) cluster.CutOneWay(leader, rival);
     if (!rival_is_heard) cluster.CutOneWay(rival, leader);
     election.ExpectUnbroken(epoch);
+    AwaitOutOfReach(rival, leader);
     workload.AwaitProgress();
     EXPECT_EQ(election.AwaitHolder(), epoch);
     cluster.Heal();

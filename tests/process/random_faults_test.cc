@@ -43,7 +43,7 @@ TEST(RandomFaults, LoseRepeatAndReorderNothingAndNeverMakeTwoHolders) {
 
   Cluster cluster({.nodes = node_count, .lease = 500ms});
   std::list<Election> elections;
-  elections.emplace_back(cluster, ElectionOptions{});
+  Election& own = elections.emplace_back(cluster, ElectionOptions{});
   elections.emplace_back(cluster, ElectionOptions{.eventual = true});
   Election& named = elections.emplace_back(cluster, ElectionOptions{.name = "jobs", .roaming = true});
   Workload workload(cluster, {.seed = static_cast<uint64_t>(seed)});
@@ -58,7 +58,8 @@ TEST(RandomFaults, LoseRepeatAndReorderNothingAndNeverMakeTwoHolders) {
   workload.Finish();
 
   std::cout << nemesis.faults() << " faults in " << (Now() - began) / 1s << " s: " << nemesis.Summary() << '\n'
-            << workload.acknowledged() << " messages, " << named.History().tenures.size() << " holders\n";
+            << workload.acknowledged() << " messages, " << own.History().tenures.size() << " leaders, "
+            << named.History().tenures.size() << " holders\n";
 }
 
 }  // namespace

@@ -39,6 +39,7 @@ int Stand(Ledger& ledger, const std::string& election, const std::string& value,
   };
   Client client(std::move(endpoints));
   Campaign campaign = client.Campaign(election, {.value = value, .on_lost = on_lost});
+  ledger.campaigns = true;
   while (!stopping) {
     const absl::StatusOr<Lease> lease = campaign.WaitUntilElected(absl::Milliseconds(100));
     if (lease.ok()) {

@@ -26,6 +26,11 @@ Candidate::Candidate(const Cluster& cluster, const std::string& election, const 
 
 Candidate::~Candidate() { EXPECT_FALSE(process_.died()) << value_ << " died by itself"; }
 
+void Candidate::Start() {
+  if (process_.died()) Abandon(value_ + " died by itself");
+  process_.Start(command_);
+}
+
 const Ledger::Term* Candidate::TermOf(uint64_t token) const {
   for (uint32_t i = 0; i < ledger_->term_count; ++i) {
     if (ledger_->terms[i].token == token) return &ledger_->terms[i];
@@ -41,6 +46,10 @@ Election::Election(Cluster& cluster, ElectionOptions options) : cluster_(cluster
     Candidate& candidate = candidates_.emplace_back(cluster, options_.name, ValueAt(*node), through);
     options_.prepare(candidate.process());
     candidate.Start();
+  }
+  // Until then SIGTERM would kill one rather than make it resign.
+  for (const Candidate& candidate : candidates_) {
+    Await(candidate.value() + " campaigns", [&] { return candidate.ledger().campaigns.load(); });
   }
 }
 
@@ -67,11 +76,17 @@ Epoch Election::AwaitSuccessor(const Epoch& deposed, const Nodes& witnesses, Whe
     epoch = ShownOn(*nodes.front());
     return epoch.has_leader() && epoch != deposed &&
            std::ranges::all_of(nodes, [&](const Node* node) { return ShownOn(*node) == epoch; }) &&
-           (!named() || CandidateOf(epoch).TermOf(epoch.ts) != nullptr);
+           HolderKnowsOf(epoch);
   };
   Await(absl::StrCat("election '", options_.name, "' has a holder after ", deposed.ts), agreed, where);
   if (epoch.ts <= deposed.ts) Abandon(absl::StrCat("token ", epoch.ts, " follows ", deposed.ts), where);
   return epoch;
+}
+
+bool Election::HolderKnowsOf(const Epoch& epoch) {
+  if (named()) return CandidateOf(epoch).TermOf(epoch.ts) != nullptr;
+  const auto is_it = [&](const checkers::Tenure& tenure) { return tenure.ts == epoch.ts; };
+  return options_.eventual || std::ranges::any_of(recorders_.at(&cluster_[epoch.leader]).tenures(), is_it);
 }
 
 void Election::ExpectHolderKnowsOfLoss(const Epoch& deposed, Where where) {
@@ -105,8 +120,10 @@ void Election::ExpectUnbroken(const Epoch& epoch, Where where) {
 
 checkers::EpochHistory Election::History() const {
   checkers::EpochHistory history;
-  for (const auto& [node, recorder] : recorders_)
+  for (const auto& [node, recorder] : recorders_) {
     std::ranges::move(recorder.logs(), std::back_inserter(history.watches));
+    std::ranges::move(recorder.tenures(), std::back_inserter(history.tenures));
+  }
   for (const Candidate& candidate : candidates_) {
     for (uint32_t i = 0; i < candidate.ledger().term_count; ++i) {
       const Ledger::Term& term = candidate.ledger().terms[i];

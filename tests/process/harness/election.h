@@ -23,7 +23,7 @@ class Candidate {
   Candidate(const Cluster& cluster, const std::string& election, const std::string& value, const Nodes& through);
   ~Candidate();
 
-  void Start() { process_.Start(command_); }
+  void Start();
   Child& process() { return process_; }
   const std::string& value() const { return value_; }
   const Ledger& ledger() const { return *ledger_; }
@@ -76,6 +76,8 @@ class Election {
 
  private:
   std::string ValueAt(const Node& node) const { return options_.name + "-" + node.name(); }
+  // Its tenure is on record.
+  bool HolderKnowsOf(const Epoch& epoch);
 
   Cluster& cluster_;
   ElectionOptions options_;

@@ -6,7 +6,10 @@
 namespace epochcast::process {
 
 EpochRecorder::EpochRecorder(const Node& node, Options options)
-    : node_(node), options_(std::move(options)), thread_([this](const std::stop_token& stop) { Watch(stop); }) {}
+    : node_(node), options_(std::move(options)), watcher_([this](const std::stop_token& stop) { Watch(stop); }) {
+  if (!options_.election.empty() || options_.eventual) return;
+  questioner_ = std::jthread([this](const std::stop_token& stop) { QuestionLeader(stop); });
+}
 
 Epoch EpochRecorder::current() const {
   const std::lock_guard lock(mutex_);
@@ -16,6 +19,15 @@ Epoch EpochRecorder::current() const {
 std::deque<checkers::WatchLog> EpochRecorder::logs() const {
   const std::lock_guard lock(mutex_);
   return logs_;
+}
+
+std::deque<checkers::Tenure> EpochRecorder::tenures() const {
+  std::unique_lock lock(mutex_);
+  std::deque<checkers::Tenure> spans = tenures_;
+  lock.unlock();
+  // A single answer names no instant for sure.
+  std::erase_if(spans, [](const checkers::Tenure& tenure) { return tenure.until < tenure.from; });
+  return spans;
 }
 
 void EpochRecorder::Watch(const std::stop_token& stop) {
@@ -29,6 +41,7 @@ void EpochRecorder::Watch(const std::stop_token& stop) {
   request.set_eventual(options_.eventual);
 
   for (; !stop.stop_requested(); std::this_thread::sleep_for(50ms)) {
+    const int wipes = node_.wipes();
     // A new channel has no backoff to wait out.
     const auto stub = v1::EpochService::NewStub(StockChannel(node_.endpoint(), {}, arguments));
     grpc::ClientContext context;
@@ -36,25 +49,55 @@ void EpochRecorder::Watch(const std::stop_token& stop) {
     const auto stream = stub->WatchEpochs(&context, request);
     bool first = true;
     for (v1::WatchEpochsResponse response; stream->Read(&response); first = false) {
+      // The answer could be from either disk.
+      if (first && node_.wipes() != wipes) break;
       const v1::StartEpoch& epoch = response.start_epoch();
-      Record({.ts = epoch.ts(), .leader = epoch.leader(), .holder = epoch.holder(), .opens_stream = first});
+      Record({.ts = epoch.ts(), .leader = epoch.leader(), .holder = epoch.holder(), .opens_stream = first}, wipes);
     }
+    context.TryCancel();
     static_cast<void>(stream->Finish());
     const std::lock_guard lock(mutex_);
     current_ = {};
   }
 }
 
-void EpochRecorder::Record(const checkers::Shown& shown) {
+void EpochRecorder::Record(const checkers::Shown& shown, int wipes) {
   const std::lock_guard lock(mutex_);
   if (shown.opens_stream) {
     ++streams_opened_;
-    if (const int wipes = node_.wipes(); std::exchange(wipes_, wipes) != wipes) {
+    if (std::exchange(wipes_, wipes) != wipes) {
       logs_.push_back({.node = node_.name(), .election = options_.election, .eventual = options_.eventual});
     }
   }
   logs_.back().shown.push_back(shown);
   current_ = {.ts = shown.ts, .leader = shown.leader, .holder = shown.holder};
+}
+
+// A stream does not say until when an epoch held. Two answers do: from the first one's arrival to the second question.
+void EpochRecorder::QuestionLeader(const std::stop_token& stop) {
+  std::unique_ptr<v1::EpochService::Stub> stub;
+  // A token that a later run holds again makes a second tenure, which the checker refuses.
+  std::pair<int, uint64_t> run_and_token;
+  for (; !stop.stop_requested(); std::this_thread::sleep_for(10ms)) {
+    if (current().leader != node_.name()) continue;
+    if (!stub) stub = v1::EpochService::NewStub(StockChannel(node_.endpoint(), {}));
+    grpc::ClientContext context;
+    const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+    v1::GetEpochResponse response;
+    const int run = node_.runs();
+    const auto asked = Now();
+    if (!stub->GetEpoch(&context, {}, &response).ok()) stub.reset();
+    const auto answered = Now();
+    const v1::StartEpoch& epoch = response.start_epoch();
+    if (epoch.leader() != node_.name() || node_.runs() != run) continue;
+
+    const std::lock_guard lock(mutex_);
+    if (const std::pair held(run, epoch.ts()); std::exchange(run_and_token, held) == held) {
+      tenures_.back().until = asked;
+    } else {
+      tenures_.push_back({.holder = epoch.holder(), .ts = epoch.ts(), .from = answered, .until = asked});
+    }
+  }
 }
 
 }  // namespace epochcast::process

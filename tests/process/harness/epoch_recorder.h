@@ -14,7 +14,8 @@
 namespace epochcast::process {
 
 // Records all that one node shows of one election, across its restarts. It uses a stock gRPC stub, because the client
-// library would hide a timestamp that goes down.
+// library would hide a timestamp that goes down. In the cluster's own election the node is the holder, so this also
+// records when it says that it is.
 class EpochRecorder {
  public:
   struct Options {
@@ -29,11 +30,13 @@ class EpochRecorder {
   Epoch current() const;
   // One for each disk that the node has had.
   std::deque<checkers::WatchLog> logs() const;
+  std::deque<checkers::Tenure> tenures() const;
   int streams_opened() const { return streams_opened_; }
 
  private:
   void Watch(const std::stop_token& stop);
-  void Record(const checkers::Shown& shown);
+  void Record(const checkers::Shown& shown, int wipes);
+  void QuestionLeader(const std::stop_token& stop);
 
   const Node& node_;
   const Options options_;
@@ -42,7 +45,9 @@ class EpochRecorder {
   Epoch current_;
   std::deque<checkers::WatchLog> logs_;
   int wipes_ = -1;
-  std::jthread thread_;
+  std::deque<checkers::Tenure> tenures_;
+  std::jthread watcher_;
+  std::jthread questioner_;
 };
 
 }  // namespace epochcast::process

@@ -17,6 +17,7 @@ struct Ledger {
     std::atomic<bool> told_of_loss;
   };
 
+  std::atomic<bool> campaigns;
   std::atomic<int64_t> wall_clock_seconds;
   std::atomic<uint32_t> term_count;
   std::array<Term, 1 << 16> terms;

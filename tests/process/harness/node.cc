@@ -34,6 +34,7 @@ void Node::Start() {
   Words command = {EPOCHCAST_BINARY, "serve"};
   for (const auto& [flag, value] : flags_) command.insert(command.end(), {flag, value});
   inspector_.reset();
+  ++runs_;
   process_.Start(std::move(command));
 }
 

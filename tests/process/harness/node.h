@@ -31,6 +31,8 @@ class Node {
   Disk& disk() { return disk_; }
   // How many disks it has lost.
   int wipes() const { return wipes_; }
+  // How often it has been started.
+  int runs() const { return runs_; }
 
   // These apply from the next start. Peers' paths still lead to the old port.
   void SetFlag(const std::string& flag, const std::string& value) { flags_[flag] = value; }
@@ -69,6 +71,7 @@ class Node {
   Child process_;
   Disk disk_;
   std::atomic<int> wipes_ = 0;
+  std::atomic<int> runs_ = 0;
   std::optional<Client> inspector_;
 };
 
