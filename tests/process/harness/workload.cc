@@ -29,6 +29,15 @@ std::string Unpadded(const std::string& payload) {
   return payload == Padded(name) ? name : payload;
 }
 
+bool WasSentAfter(const checkers::BroadcastHistory& history, const std::string& payload, checkers::Time time) {
+  for (const PublisherLog& log : history.publishers) {
+    for (auto message = log.messages.rbegin(); message != log.messages.rend() && message->sent > time; ++message) {
+      if (message->payload == payload) return true;
+    }
+  }
+  return false;
+}
+
 // Clients are cancelled only when a test is abandoned.
 void Report(const std::string& client, const absl::Status& status) {
   EXPECT_TRUE(status.ok() || (absl::IsCancelled(status) && testing::Test::HasFailure())) << client << ": " << status;
@@ -84,11 +93,6 @@ Workload::Workload(Cluster& cluster, WorkloadOptions options, Where where)
 void Workload::AwaitProgress(Where where) {
   const auto asked = Now();
   const auto is_new = [&](const Published& message) { return message.acknowledged && message.sent > asked; };
-  std::unique_lock lock(mutex_);
-  std::vector<size_t> read_before(readers_.size());
-  for (const Reader& reader : readers_) read_before[reader.index] = reader.log.deliveries.size();
-  lock.unlock();
-
   for (const PublisherLog& log : history_.publishers) {
     const auto published = [&] {
       const std::lock_guard guard(mutex_);
@@ -99,9 +103,9 @@ void Workload::AwaitProgress(Where where) {
   for (const Reader& reader : readers_) {
     const auto read = [&] {
       const std::lock_guard guard(mutex_);
-      return reader.log.deliveries.size() > read_before[reader.index];
+      return !reader.log.deliveries.empty() && WasSentAfter(history_, reader.log.deliveries.back().payload, asked);
     };
-    Await(reader.log.name + " gets a message", read, where);
+    Await(reader.log.name + " gets a new message", read, where);
   }
 }
 
@@ -214,6 +218,8 @@ void Workload::Read(Client& client, Reader& reader, const std::function<bool()>&
   ReaderLog& log = reader.log;
   const auto asked = Now();
   Subscription subscription = client.Subscribe({.from = reader.cursor, .topics = log.topics, .follow = !!go_on});
+  // From "now", this returns with the starting point fixed. What is sent later is owed, the very first message too.
+  if (!log.started && !subscription.Cursor().empty()) log.started = Now();
   for (bool caught_up = false; !subscription.ended() && (!go_on || go_on());) {
     const Message* message = subscription.Next(absl::Milliseconds(50));
     std::unique_lock lock(mutex_);

@@ -28,7 +28,8 @@ class Workload {
   // Returns once every client has made progress.
   explicit Workload(Cluster& cluster, WorkloadOptions options = {}, Where where = Where::current());
 
-  // Waits until every publisher has had a new message acknowledged, and every subscriber has got a new one.
+  // Waits until every publisher has had a message acknowledged, and every subscriber has got one, that was sent after
+  // this call.
   void AwaitProgress(Where where = Where::current());
 
   // Stops the clients once all is acknowledged, reads each running node from the start, and judges it all by B1 to B5.
