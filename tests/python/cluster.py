@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import subprocess
 
 import epochcast
@@ -48,6 +49,7 @@ class Cluster:
     def start(self, *names):
         """Starts or restarts these nodes, or all, and waits until each can take a broadcast."""
         members = ",".join(f"{name}={self._peer_address(name)}" for name in self.names)
+        self._check_for_crashes()
         for name in names or self.names:
             self.nodes[name] = self._spawn(
                 *(EPOCHCAST, "serve", "--name", name, "--data-dir", self.data_dir(name), "--lease", self.lease),
@@ -69,6 +71,12 @@ class Cluster:
     def kill(self, *names):
         for name in names or self.nodes:
             self.nodes[name].kill()
+        self._check_for_crashes()
+
+    def _check_for_crashes(self):
+        """Clients ride out the loss of a node, so a test would not notice otherwise."""
+        for name, node in self.nodes.items():
+            assert node.running() or node.wait() in (0, -signal.SIGKILL), f"{name} died by itself: {node.errors()}"
 
     def run(self, *arguments, **options):
         """Runs a verb to its end, and checks its exit status."""
