@@ -216,6 +216,13 @@ TEST_F(NodeTest, ACallWithoutARequestBroadcastsNothing) {
   grpc::ByteBuffer frame;
   EXPECT_FALSE(call->Read(&frame));
   EXPECT_FALSE(call->Finish().ok());
+
+  Context reading;
+  v1::SubscribeRequest request;
+  request.set_no_follow(true);
+  const auto subscription = v1::BroadcastService::NewStub(channel)->Subscribe(&reading, request);
+  for (v1::SubscribeResponse page; subscription->Read(&page);) EXPECT_EQ(page.delivers_size(), 0);
+  EXPECT_THAT(subscription->Finish(), EndsWith(StatusCode::OK, ""));
 }
 
 TEST_F(NodeTest, StoppingEndsStreamsAsUnavailable) {
