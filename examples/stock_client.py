@@ -47,6 +47,8 @@ class Client:
             except grpc.RpcError as error:
                 if not self.move_on(error):
                     self.publisher, self.number = os.urandom(16), 0  # A refusal leaves a gap in the numbers.
+                    if error.code() == grpc.StatusCode.DATA_LOSS:
+                        self.past.clear()  # The cluster was restored, and will never have it.
                     raise
 
     def read(self, cursor: str = "start") -> Iterator[bytes]:
