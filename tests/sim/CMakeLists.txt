@@ -1,6 +1,7 @@
 add_library(
   epochcast_sim STATIC
   clients/candidate.cc
+  clients/leaders.cc
   clients/publisher.cc
   clients/reader.cc
   clients/watcher.cc

@@ -8,13 +8,16 @@
 #include "absl/status/status.h"
 #include "tests/checkers/checkers.h"
 #include "tests/sim/clients/client.h"
+#include "tests/sim/clients/leaders.h"
 
 namespace epochcast::sim {
 
 // A cluster and its clients, in one world.
 class Stage {
  public:
-  Stage(World& world, const ClusterOptions& options) : cluster_(world, options) {}
+  Stage(World& world, const ClusterOptions& options) : cluster_(world, options), leaders_(ledger_) {
+    cluster_.control_flushed = [this, &world](const Node& node) { leaders_.Observe(node, world.now()); };
+  }
 
   template <class Kind, class... Arguments>
   Kind& Add(std::string name, RankSet endpoints, Arguments&&... arguments) {
@@ -37,6 +40,7 @@ class Stage {
  private:
   Cluster cluster_;
   Ledger ledger_;
+  Leaders leaders_;
   std::vector<std::unique_ptr<Client>> clients_;
 };
 

@@ -30,7 +30,7 @@ Cluster::Cluster(World& world, const ClusterOptions& options)
     Node& node = nodes_.emplace_back(world, config, options.disk, options.clocks_drift);
     node.control().Connect(
         {[this, self](Rank to, internal::Heartbeat&& message) { SendHeartbeat(self, to, std::move(message)); },
-         [](const core::EpochIndication&) {}});
+         [](const core::EpochIndication&) {}, [this, &node] { control_flushed(node); }});
     node.replicate().Connect(
         {[this, self](Rank to, core::OutgoingReplication&& message) { SendReplication(self, to, std::move(message)); },
          [this, &node](const core::BroadcastIndication& indication) { Audit(node, indication); }});

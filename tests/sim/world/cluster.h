@@ -49,6 +49,7 @@ class Cluster {
   // They see every message as it is sent.
   std::function<void(Rank from, Rank to, const internal::Heartbeat&)> control_tap;
   std::function<void(Rank from, Rank to, const internal::Replication&)> replicate_tap;
+  std::function<void(const Node&)> control_flushed = [](const Node&) {};
 
  private:
   template <class Core>

@@ -36,6 +36,7 @@ class Lane final : private service::Host<Core> {
     std::function<void(Rank to, typename Core::Outgoing&&)> send;
     // Sees each indication as it leaves the core.
     std::function<void(const typename Core::Indication&)> audit;
+    std::function<void()> flushed = [] {};
   };
 
   Lane(World& world, Machine& machine, core::Lane which)
@@ -103,6 +104,7 @@ class Lane final : private service::Host<Core> {
     if (!driver_) return;
     process_.Run([this] {
       const Time wake_at = machine_.When(driver_->Flush());
+      wiring_.flushed();
       idle_flushes_ = wake_at <= world_.now() ? idle_flushes_ + 1 : 0;
       if (idle_flushes_ > kMostIdleFlushes) world_.Fail("a core asks to be polled at once, for ever");
       wake_.Set(std::max(wake_at, world_.now() + 1us));

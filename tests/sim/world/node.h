@@ -46,6 +46,8 @@ class Node final : private Machine {
   // Its store says so, for both lanes.
   bool IsVoter() const;
   int boots() const { return boots_; }
+  // When `span` will have passed on its clock.
+  Time TrueTimeAfter(Duration span) const { return When(Now().now + span); }
   // Counts the stores that it has had.
   int store_generation() const { return store_generation_; }
 
