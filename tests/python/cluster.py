@@ -1,5 +1,7 @@
 """A cluster of real nodes for one test, and the CLI as users run it."""
 
+import contextlib
+import http.client
 import json
 import os
 import random
@@ -40,6 +42,15 @@ class Cluster:
     def _peer_address(self, name):
         return f"{self.host}:{self._port + 10 + self.names.index(name)}"
 
+    def _metrics_address(self, name):
+        return f"{self.host}:{self._port + 5 + self.names.index(name)}"
+
+    def metric(self, name, series):
+        with contextlib.closing(http.client.HTTPConnection(self._metrics_address(name), timeout=PATIENCE)) as server:
+            server.request("GET", "/metrics")
+            lines = server.getresponse().read().decode().splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith(f"{series} "))
+
     def data_dir(self, name):
         return self._directory / name
 
@@ -54,6 +65,7 @@ class Cluster:
             self.nodes[name] = self._spawn(
                 *(EPOCHCAST, "serve", "--name", name, "--data-dir", self.data_dir(name), "--lease", self.lease),
                 *("--listen", self.endpoint(name), "--peer-listen", self._peer_address(name), "--members", members),
+                *("--metrics-listen", self._metrics_address(name)),
                 *self.flags[name],
             )
         for name in names or self.names:

@@ -16,6 +16,10 @@ def elected(process):
     return event["ts"]
 
 
+def await_candidates(node, count):
+    eventually(lambda: node.metric("n1", "epochcast_candidates") == count, f"{count} candidates")
+
+
 def start_job(cluster, *flags):
     holder = cluster.spawn("campaign", "jobs", *flags, "--", *STUBBORN_JOB)
     token, *pids = map(int, holder.line_starting("job ").split()[1:])
@@ -23,16 +27,17 @@ def start_job(cluster, *flags):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
-def test_a_signal_resigns(node, number):
-    holder = node.spawn("campaign", "jobs", "--value", "first", "--json")
+def test_a_signal_resigns(node, client, number):
+    holder = node.spawn("campaign", "jobs", "--value", "first", "--ttl", "60s", "--json")
     token = elected(holder)
     assert node.json("epochs", "--election", "jobs") == [
         {"event": "start_epoch", "ts": token, "leader": "n1", "holder": "first"}
     ]
-    successor = node.spawn("campaign", "jobs", "--json")
+    successor = client.campaign("jobs")
     holder.signal(number)
     assert holder.wait() == 0
-    assert elected(successor) > token
+    # The lease would outlast this wait.
+    assert successor.wait_until_elected(timeout=30).token > token
 
 
 def test_after_a_loss_it_campaigns_again(cluster):
@@ -66,10 +71,12 @@ def test_a_loss_ends_the_command_and_exits_75(node):
 
 @pytest.mark.parametrize("fate", ["kill", "freeze"])
 def test_the_watchdog_ends_the_command_when_campaign_cannot(node, fate):
-    holder, token, pids = start_job(node)
+    holder, token, pids = start_job(node, "--ttl", "3s")
+    successor = node.spawn("campaign", "jobs", "--json")
+    await_candidates(node, 2)
     getattr(holder, fate)()
-    eventually(lambda: not any(map(is_running, pids)), "the job to end")
-    assert elected(node.spawn("campaign", "jobs", "--json")) > token
+    assert elected(successor) > token
+    assert not any(map(is_running, pids))
     if fate == "freeze":
         holder.wake()
         assert holder.wait() == 75
@@ -79,19 +86,23 @@ def test_it_resigns_only_once_the_command_is_gone(node):
     job = ["sh", "-c", 'trap "echo stopping; read -r _; exit" TERM; echo "job $$"; while :; do sleep 0.02; done']
     holder = node.spawn("campaign", "jobs", "--", *job)
     pid = int(holder.line_starting("job ").split()[1])
+    (epoch,) = node.json("epochs", "--election", "jobs")
     successor = node.spawn("campaign", "jobs", "--", "sh", "-c", f"! kill -0 {pid}")
+    await_candidates(node, 2)
     holder.signal(signal.SIGTERM)
     holder.line_starting("stopping")
+    # Had it resigned at the signal, the node would know by the time that another process has asked.
+    assert node.json("epochs", "--election", "jobs") == [epoch]
     holder.close_input()
     assert successor.wait() == 0
 
 
 @pytest.mark.parametrize(
     ("arguments", "limit"),
-    [([""], "255"), (["e" * 256], "255"), (["jobs", "--value", "v" * 4097], "4"), (["jobs", "--ttl", "61s"], "60")],
+    [([""], "255"), (["e" * 256], "255"), (["jobs", "--value", "v" * 4097], "4096"), (["jobs", "--ttl", "61s"], "60")],
     ids=["empty name", "long name", "long value", "long ttl"],
 )
 def test_a_limit_is_named(node, arguments, limit):
     process = node.spawn("campaign", *arguments)
     assert process.wait() != 0
-    assert limit in process.errors().replace("4097", "")
+    assert limit in process.errors()

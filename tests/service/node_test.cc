@@ -261,7 +261,13 @@ TEST_F(NodeTest, TheStreamAfterTheLimitIsRefusedUntilOneEnds) {
 TEST_F(NodeTest, IsNotServingWithoutItsPeers) {
   AddAbsentPeer();
   Start();
-  EXPECT_TRUE(AwaitHealth(Connect(client_port_), Health::NOT_SERVING));
+  const Channel channel = Connect(client_port_);
+  // Any node is not serving at first, so ask once its absent peer is the cause.
+  Context context;
+  v1::BroadcastResponse response;
+  EXPECT_THAT(v1::BroadcastService::NewStub(channel)->Broadcast(&context, {}, &response),
+              EndsWith(StatusCode::UNAVAILABLE, "waits for n2"));
+  EXPECT_TRUE(AwaitHealth(channel, Health::NOT_SERVING));
 }
 
 TEST_F(NodeTest, EachPortServesOnlyItsOwnServices) {
