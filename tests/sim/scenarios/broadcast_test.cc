@@ -140,6 +140,26 @@ TEST(Broadcast, S15MessagesAroundARestartHaveDifferentIdentities) {
   }
 }
 
+TEST(Broadcast, S15AnOriginGoesOnOnlyAfterTheTailThatItForgot) {
+  // One message per round trip, so that pulling the tail takes longer than asking for its length.
+  SimCluster cluster({.nodes = 5, .config = {.budgets = {.batch_bytes = 1, .feed_bytes = 1}}});
+  cluster.Await(cluster.Broadcast('A', "before"));
+  cluster.RunFor(3s);
+  cluster.Cut("AB", "CDE");
+  cluster['A'].disk().Stall(50ms);
+  std::vector<std::string> expected = {"before"};
+  for (int i = 0; i < 10; ++i) cluster.Broadcast('A', expected.emplace_back("only on B"));
+  cluster.RunFor(49ms);
+  cluster.Crash("A");
+
+  cluster.Heal();
+  cluster.Start("A");
+  EXPECT_EQ(cluster.Await(cluster.Broadcast('A', expected.emplace_back("after"))).status, absl::OkStatus());
+  cluster.RunUntilQuiet();
+
+  for (const char node : kFive) EXPECT_EQ(cluster.Delivered(node), expected);
+}
+
 TEST(Broadcast, S16NothingIsDeliveredWithoutAMajority) {
   for (const int nodes : {4, 5}) {
     SimCluster cluster({.nodes = nodes});
