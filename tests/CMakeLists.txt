@@ -22,3 +22,10 @@ add_subdirectory(sim)
 # scripts/test-install builds this as a project of its own. Here it only needs a compile command, for clang-tidy.
 add_executable(consumer_echo EXCLUDE_FROM_ALL consumer/echo.cc)
 target_link_libraries(consumer_echo PRIVATE epochcast::client)
+
+add_library(tsan_shim MODULE EXCLUDE_FROM_ALL tsan_shim.cc)
+target_include_directories(tsan_shim PRIVATE $<TARGET_PROPERTY:gRPC::grpc,INTERFACE_INCLUDE_DIRECTORIES>)
+# Programs without the sanitizer's runtime inherit it too, and must be able to load it.
+target_compile_options(tsan_shim PRIVATE -fno-sanitize=all)
+target_link_options(tsan_shim PRIVATE -fno-sanitize=all)
+set_target_properties(tsan_shim PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -27,6 +27,11 @@ std::vector<char*> Pointers(Words& words) {
   return pointers;
 }
 
+std::string Inherited(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value == nullptr ? "" : value;
+}
+
 Words Environment(const std::map<std::string, std::string>& variables) {
   Words entries;
   for (const auto& [name, value] : variables) entries.push_back(std::string(name).append("=").append(value));
@@ -50,10 +55,9 @@ Child::~Child() {
 }
 
 void Child::Preload(const std::string& library) {
-  variables_["LD_PRELOAD"] += " " + library;
+  variables_.try_emplace("LD_PRELOAD", Inherited("LD_PRELOAD")).first->second += " " + library;
   // AddressSanitizer otherwise insists on being the first library.
-  const char* inherited = std::getenv("ASAN_OPTIONS");
-  variables_["ASAN_OPTIONS"] = std::string(inherited == nullptr ? "" : inherited) + ":verify_asan_link_order=0";
+  variables_["ASAN_OPTIONS"] = Inherited("ASAN_OPTIONS") + ":verify_asan_link_order=0";
 }
 
 void Child::ShiftWallClock(const std::string& offset) {
