@@ -19,6 +19,10 @@ def run_cli(*arguments, status=0, stdin=b"", **options):
     return result
 
 
+def payloads(client, *arguments, **options):
+    return [message.payload for message in client.subscribe(*arguments, follow=False, **options)]
+
+
 class Cluster:
     def __init__(self, spawn, directory, size=3):
         # Each cluster has a loopback address of its own, so a port stays free while its node is down.

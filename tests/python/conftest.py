@@ -1,4 +1,5 @@
 import shutil
+import socket
 
 import pytest
 
@@ -52,3 +53,10 @@ def client(node):
     client = epochcast.Client(node.endpoints, timeout=PATIENCE)
     yield client
     client.close()
+
+
+@pytest.fixture
+def silent_endpoint():
+    """Accepts connections and says nothing, like a frozen node."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield f"127.0.0.1:{server.getsockname()[1]}"

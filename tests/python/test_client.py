@@ -2,12 +2,8 @@
 
 import asyncio
 import queue
-import socket
-import subprocess
-import sys
 import threading
 import time
-import weakref
 from contextlib import closing
 from datetime import timedelta
 
@@ -15,18 +11,8 @@ import grpc
 import pytest
 
 import epochcast
+from cluster import payloads
 from processes import PATIENCE, eventually
-
-
-@pytest.fixture
-def silent_endpoint():
-    """Accepts connections and says nothing, like a frozen node."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        yield f"127.0.0.1:{server.getsockname()[1]}"
-
-
-def payloads(client, *arguments, **options):
-    return [message.payload for message in client.subscribe(*arguments, follow=False, **options)]
 
 
 def test_each_status_code_has_its_own_exception():
@@ -171,190 +157,6 @@ def test_a_loop_that_is_left_gives_up_its_stream(client):
     eventually(lambda: not any("Subscribe" in thread.name for thread in threading.enumerate()), "its threads to end")
 
 
-def test_a_client_that_is_dropped_finishes_its_work_and_then_its_threads_end(node):
-    before = set(threading.enumerate())
-    epochcast.Client(node.endpoints)
-    epochcast.Client(node.endpoints).broadcast(b"waited for")
-    node.nodes["n1"].freeze()
-    pending = epochcast.Client(node.endpoints, timeout=PATIENCE).submit(b"left")
-    subscription = epochcast.Client(node.endpoints).subscribe()
-    node.nodes["n1"].wake()
-    pending.result()
-    assert [next(subscription).payload for _ in range(2)] == [b"waited for", b"left"]
-    del subscription
-    eventually(lambda: set(threading.enumerate()) <= before, "the threads to end")
-
-
-def test_a_question_that_is_cancelled_is_asked_no_more(silent_endpoint):
-    async def main():
-        async with epochcast.aio.Client(silent_endpoint, timeout=3600) as client:
-            before = set(threading.enumerate())
-            for call in (client.get_epoch(), client.status(), client.trim("cursor")):
-                with pytest.raises(asyncio.TimeoutError):
-                    await asyncio.wait_for(call, 0.01)
-            eventually(lambda: set(threading.enumerate()) <= before, "the threads to end")
-
-    asyncio.run(main())
-
-
-def test_closing_survives_a_thread_that_goes_meanwhile(silent_endpoint):
-    class Emptied(weakref.WeakSet):
-        def pop(self):
-            self.clear()
-            return super().pop()
-
-    client = epochcast.Client(silent_endpoint)
-    client._connections._threads = Emptied([threading.current_thread()])
-    client.close()
-
-
-def test_closing_does_not_wait_for_a_thread_that_could_not_start(node, monkeypatch):
-    def fail(*_):
-        raise RuntimeError("can't start new thread")
-
-    client = epochcast.Client(node.endpoints)
-    campaign = client.campaign("jobs", on_lost=print)
-    lease = campaign.wait_until_elected(PATIENCE)
-    monkeypatch.setattr("epochcast._connections.Connections.spawn", fail)
-    with pytest.raises(RuntimeError) as raised:  # Its traceback keeps the second campaign alive.
-        client.campaign("others")
-    node.nodes["n1"].freeze()
-    eventually(lambda: not lease.valid(), "the lease to run out")
-    with pytest.raises(epochcast.InternalError, match=str(raised.value)):
-        campaign.wait_until_elected(PATIENCE)
-    client.close()
-
-
-def test_closing_leaves_no_thread_behind(node, silent_endpoint):
-    before = set(threading.enumerate())
-    for endpoint in node.endpoints * 5 + [silent_endpoint]:
-        client = epochcast.Client(endpoint)
-        streams = client.subscribe(), client.watch_epochs()
-        campaign = client.campaign("jobs")
-        pending = client.submit(b"hello")
-        if endpoint != silent_endpoint:
-            pending.result()
-            campaign.wait_until_elected()
-        client.close()
-        assert set(threading.enumerate()) <= before
-        for stream in streams:
-            with pytest.raises(epochcast.CancelledError):
-                next(stream)
-
-
-BLOCKING_CALLS = [
-    "client.broadcast(b'')",
-    "client.submit(b''); client.submit(b'')",
-    "client.submit(b''); client.flush()",
-    "client.subscribe('now')",
-    "next(client.subscribe())",
-    "next(client.watch_epochs())",
-    "client.get_epoch()",
-    "client.campaign('jobs').wait_until_elected()",
-    "asyncio.run(epochcast.aio.Client(sys.argv[1], timeout=3600).broadcast(b''))",
-]
-
-
-def test_ctrl_c_ends_every_blocking_call(spawn, silent_endpoint):
-    program = f"""
-import asyncio, os, signal, sys, threading, epochcast
-for call in {BLOCKING_CALLS}:
-    try:
-        with epochcast.Client(sys.argv[1], timeout=3600, window_messages=1) as client:
-            threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
-            exec(compile(call, "call", "exec"))
-    except KeyboardInterrupt:
-        print(call)
-"""
-    process = spawn(sys.executable, "-c", program, silent_endpoint)
-    assert process.rest().decode().splitlines() == BLOCKING_CALLS
-    assert (process.wait(), process.errors()) == (0, "")
-
-
-def test_a_client_works_on_after_interrupts_at_any_point(node, spawn):
-    program = """
-import signal, sys, epochcast
-signal.signal(signal.SIGALRM, signal.default_int_handler)
-def interrupt(work):
-    for _ in range(500):
-        try:
-            signal.setitimer(signal.ITIMER_REAL, 0.0002, 5)  # It repeats, since a finalizer may swallow one.
-            while True:
-                work()
-        except KeyboardInterrupt:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-with epochcast.Client(sys.argv[1]) as client:
-    subscription = client.subscribe()
-    interrupt(lambda: client.submit(b""))
-    client.flush()
-    interrupt(subscription.next)
-    client.broadcast(b"last")
-    print(next(message for message in subscription if message.payload).payload.decode())
-"""
-    process = spawn(sys.executable, "-c", program, *node.endpoints)
-    assert process.line() == "last"
-    assert process.wait() == 0
-
-
-@pytest.mark.parametrize(
-    ("work", "stop"),
-    [
-        ("client.submit(b'').result()", "client.close()"),
-        ("campaign.wait_until_elected().valid()", "campaign.resign()"),
-        ("subscription.next() or sys.exit()", "subscription.cancel()"),
-    ],
-)
-def test_a_signal_handler_may_stop_a_call_at_any_line(node, spawn, work, stop):
-    program = f"""
-import contextlib, itertools, sys, threading, epochcast
-def interrupt(frame, event, argument):
-    # Python may run a handler between any two lines. The timer stands in once the call has gone to sleep.
-    if frame.f_globals["__package__"] == "epochcast":
-        if event == "line" and next(lines) == line:
-            timer.cancel()
-            {stop}
-        return interrupt
-for line in range(50):
-    client = epochcast.Client(sys.argv[1])
-    subscription, campaign = client.subscribe("now", topics="quiet"), client.campaign(str(line))
-    campaign.wait_until_elected(), client.broadcast(b"")
-    lines, timer = itertools.count(), threading.Timer(0.05, lambda: {stop})
-    timer.start()
-    with contextlib.suppress(epochcast.CancelledError, SystemExit):
-        sys.settrace(interrupt)
-        while True:
-            {work}
-    sys.settrace(None)
-    timer.cancel(), timer.join(), client.close()
-"""
-    process = spawn(sys.executable, "-c", program, *node.endpoints)
-    assert (process.wait(), process.errors()) == (0, "")
-
-
-def test_a_forked_child_is_told_to_make_its_own_client(node, spawn):
-    program = """
-import os, sys, epochcast
-with epochcast.Client(sys.argv[1]) as client, client.campaign("jobs", ttl=60) as campaign:
-    lease, subscription = campaign.wait_until_elected(), client.subscribe()
-    if child := os.fork() == 0:
-        for call in (lambda: client.broadcast(b""), client.status, subscription.next, campaign.wait_until_elected):
-            try:
-                call()
-            except epochcast.FailedPreconditionError as error:
-                print("fork" in str(error), flush=True)
-        subscription.cancel()
-    else:
-        os.wait()
-        client.broadcast(b"parent")
-        print(lease.valid(), next(subscription).payload.decode())
-if child:
-    print("left", flush=True)
-    os._exit(0)
-"""
-    process = spawn(sys.executable, "-c", program, *node.endpoints)
-    assert process.rest().decode().splitlines() == ["True"] * 4 + ["left", "True parent"]
-
-
 def test_a_holder_keeps_its_lease_while_another_thread_computes(client):
     lease = client.campaign("jobs").wait_until_elected(PATIENCE)
     two_terms_on = time.monotonic() + 2 * lease.ttl
@@ -440,38 +242,3 @@ def test_a_task_that_never_has_to_wait_lets_others_run(silent_endpoint):
         await client.close()
 
     asyncio.run(main())
-
-
-def issue_certificate(folder, name, names=None):
-    """Makes an authority, or with `names` a certificate that the folder's authority has signed."""
-    folder.mkdir(exist_ok=True)
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-    command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
-    if names:
-        command += f" -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName={names}"
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return epochcast.TlsFiles(cert=folder / f"{name}.pem", key=folder / f"{name}.key", ca=folder / "ca.pem")
-
-
-def test_mutual_tls_and_replaced_certificates(new_cluster, tmp_path):
-    node, ours, theirs = new_cluster(1), tmp_path / "ours", tmp_path / "theirs"
-    issue_certificate(ours, "ca")
-    issue_certificate(theirs, "ca")
-    server = issue_certificate(ours, "n1", f"DNS:n1,IP:{node.host}")
-    node.flags["n1"] = ["--tls-cert", server.cert, "--tls-key", server.key, "--tls-ca", server.ca, "--admin", "root"]
-    node.tls = issue_certificate(ours, "app", "DNS:app")
-    node.start()
-    stranger = issue_certificate(theirs, "app", "DNS:app")
-
-    with pytest.raises(epochcast.InvalidArgumentError, match=r"missing\.key"):
-        epochcast.Client(node.endpoints, tls=epochcast.TlsFiles(stranger.cert, "missing.key", server.ca))
-    with epochcast.Client(node.endpoints, tls=epochcast.TlsFiles(stranger.cert, stranger.key, server.ca)) as client:
-        with pytest.raises(epochcast.UnavailableError):
-            client.get_epoch(timeout=0.3)
-        stranger.cert.write_bytes(node.tls.cert.read_bytes())
-        stranger.key.write_bytes(node.tls.key.read_bytes())
-        client.broadcast(b"secret")
-        assert payloads(client) == [b"secret"]
-        assert isinstance(
-            client.trim(client.subscribe("now").cursor)[node.endpoints[0]], epochcast.PermissionDeniedError
-        )

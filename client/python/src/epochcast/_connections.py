@@ -38,7 +38,7 @@ class Connections:
         self._tls = tls
         self._pems = read_pems(tls) if tls else ()
         self._lock = new_lock()
-        self._channels: dict[tuple[str, tuple[bytes, ...]], grpc.Channel] = {}
+        self._channels: dict[str, grpc.Channel] = {}
         self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
     def inherited(self) -> bool:
@@ -54,11 +54,12 @@ class Connections:
         with self._lock:
             if self._tls:
                 with contextlib.suppress(InvalidArgumentError):  # Files that are half replaced do not fit together.
-                    self._pems = read_pems(self._tls)
-            key = (endpoint, self._pems)
-            if key not in self._channels:
-                self._channels[key] = self._new_channel(f"dns:///{endpoint}")
-            return self._channels[key]
+                    if (pems := read_pems(self._tls)) != self._pems:
+                        # gRPC closes a channel that is dropped, once its last call has ended.
+                        self._pems, self._channels = pems, {}
+            if endpoint not in self._channels:
+                self._channels[endpoint] = self._new_channel(f"dns:///{endpoint}")
+            return self._channels[endpoint]
 
     def spawn(self, name: str, work: Callable[[], None]) -> None:
         thread = threading.Thread(target=work, name=f"epochcast {name}", daemon=True)

@@ -1,0 +1,77 @@
+"""The Python client with mutual TLS."""
+
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import epochcast
+from cluster import payloads
+from processes import eventually
+
+ESTABLISHED = "01"
+
+
+def issue_certificate(folder, name, names=None):
+    """Makes an authority, or with `names` a certificate that the folder's authority has signed."""
+    folder.mkdir(exist_ok=True)
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    command += f" -subj /CN={name} -keyout {name}.key -out {name}.pem"
+    if names:
+        command += f" -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName={names}"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return epochcast.TlsFiles(cert=folder / f"{name}.pem", key=folder / f"{name}.key", ca=folder / "ca.pem")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    issue_certificate(tmp_path / "ours", "ca")
+    return tmp_path / "ours"
+
+
+@pytest.fixture
+def node(new_cluster, folder):
+    node = new_cluster(1)
+    server = issue_certificate(folder, "n1", f"DNS:n1,IP:{node.host}")
+    node.flags["n1"] = ["--tls-cert", server.cert, "--tls-key", server.key, "--tls-ca", server.ca, "--admin", "root"]
+    node.tls = issue_certificate(folder, "app", "DNS:app")
+    return node.start()
+
+
+def test_mutual_tls_and_replaced_certificates(node, tmp_path):
+    theirs = tmp_path / "theirs"
+    issue_certificate(theirs, "ca")
+    stranger = issue_certificate(theirs, "app", "DNS:app")
+
+    with pytest.raises(epochcast.InvalidArgumentError, match=r"missing\.key"):
+        epochcast.Client(node.endpoints, tls=epochcast.TlsFiles(stranger.cert, "missing.key", node.tls.ca))
+    with epochcast.Client(node.endpoints, tls=epochcast.TlsFiles(stranger.cert, stranger.key, node.tls.ca)) as client:
+        with pytest.raises(epochcast.UnavailableError):
+            client.get_epoch(timeout=0.3)
+        stranger.cert.write_bytes(node.tls.cert.read_bytes())
+        stranger.key.write_bytes(node.tls.key.read_bytes())
+        client.broadcast(b"secret")
+        assert payloads(client) == [b"secret"]
+        assert isinstance(
+            client.trim(client.subscribe("now").cursor)[node.endpoints[0]], epochcast.PermissionDeniedError
+        )
+
+
+def connections_to(endpoint):
+    host, port = endpoint.split(":")
+    remote = f"{socket.inet_aton(host)[::-1].hex()}:{int(port):04x}".upper()
+    rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
+    return sum(row[2].endswith(remote) and row[3] == ESTABLISHED for row in rows)
+
+
+def test_a_replaced_certificates_connection_lasts_only_as_long_as_its_calls(node, folder):
+    with epochcast.Client(node.endpoints, tls=node.tls) as client:
+        subscription = client.subscribe("now")
+        for _ in range(5):
+            issue_certificate(folder, "app", "DNS:app")
+            client.status()
+        client.broadcast(b"later")
+        assert next(subscription).payload == b"later"
+        eventually(lambda: connections_to(node.endpoints[0]) == 2, "the unused connections to close")
+    eventually(lambda: connections_to(node.endpoints[0]) == 0, "every connection to close")
