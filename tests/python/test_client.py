@@ -232,6 +232,29 @@ def test_asyncio_tasks_broadcast_in_the_order_of_their_calls(node, client, windo
     assert list(map(int, payloads(client))) == list(range(600))
 
 
+def test_a_task_that_waits_for_room_can_be_cancelled_and_is_told_of_a_close(node, client):
+    async def main():
+        publisher = epochcast.aio.Client(node.endpoints, timeout=PATIENCE, window_messages=1)
+        node.nodes["n1"].freeze()
+        await publisher.submit("first")
+        cancelled, last = (asyncio.create_task(publisher.broadcast(payload)) for payload in ("cancelled", "last"))
+        await asyncio.sleep(0)
+        cancelled.cancel()
+        node.nodes["n1"].wake()
+        await last
+        assert payloads(client) == [b"first", b"last"]
+
+        node.kill()
+        await publisher.submit("fills the window")
+        waiting = asyncio.create_task(publisher.submit("waits"))
+        await asyncio.sleep(0)
+        await publisher.close()
+        with pytest.raises(epochcast.CancelledError):
+            await waiting
+
+    asyncio.run(main())
+
+
 def test_a_task_that_never_has_to_wait_lets_others_run(silent_endpoint):
     async def main():
         client = epochcast.aio.Client(silent_endpoint, timeout=3600)

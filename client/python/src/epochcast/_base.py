@@ -83,7 +83,7 @@ class BaseClient:
     def _timeout_or(self, timeout: float | None, default: float) -> float:
         return default if timeout is None else check.positive("timeout", timeout)
 
-    def _submit(self, payload: check.Payload, topic: str, key: str, after: check.After) -> Wait[Outgoing]:
+    def _outgoing(self, payload: check.Payload, topic: str, key: str, after: check.After) -> Outgoing:
         message = Outgoing(
             check.payload(payload),
             check.text("topic", topic, check.MAX_NAME_BYTES) if topic not in ("", None) else "",
@@ -92,7 +92,7 @@ class BaseClient:
         )
         if "*" in message.topic:
             raise InvalidArgumentError("a message's topic cannot contain *, which subscribers use to match a prefix")
-        return self._publisher.submit(message)
+        return message
 
     def _subscribe(self, from_: str, topics: str | Iterable[str], follow: bool, timeout: float | None) -> Subscriber:
         request = broadcast_pb2.SubscribeRequest(

@@ -102,7 +102,10 @@ class Client(BaseClient):
 
     def submit(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Pending:
         """`broadcast`, pipelined. It waits only while the window is full."""
-        return Pending(self._publisher, self._submit(payload, topic, key, after).block())
+        message = self._outgoing(payload, topic, key, after)
+        while not self._publisher.try_submit(message):
+            self._publisher.room.block()
+        return Pending(self._publisher, message)
 
     def flush(self) -> None:
         """Waits for all earlier broadcasts, and raises the first failure that has not been raised yet."""

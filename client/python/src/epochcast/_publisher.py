@@ -61,15 +61,24 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         self._gap_cause: errors.Error | None = None
         self._named: dict[int, int] = {}  # What the current call has been told to follow.
         self._take_new_id()
+        # Waits until `try_submit` is worth another call.
+        self.room: Wait[bool] = Wait(self._for_caller, lambda: self._has_room() or bool(self._error) or None)
 
-    def submit(self, message: Outgoing) -> Wait[Outgoing]:
-        """Queues the message once the window has room."""
-        return Wait(self._for_caller, lambda: self._admit(message))
-
-    def has_room(self) -> bool:
+    def try_submit(self, message: Outgoing) -> bool:
+        """Queues the message, unless the window is full."""
         self._connections.process.refuse_if_left()
         with self._lock:
-            return self._has_room()
+            self._raise_if_failed()
+            if not self._has_room():
+                return False
+            if not self._unsent:
+                if not self._sent:
+                    self._leave_idleness()
+                self._for_call.notify()
+            # Ctrl-C can come after any call, and there is none between these two changes.
+            self._unsettled_bytes += len(message.payload)
+            self._unsent.append(message)
+            return True
 
     def receipt(self, message: Outgoing) -> Wait[Receipt]:
         return Wait(self._for_caller, lambda: self._report(message))
@@ -89,19 +98,6 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
             return True
 
         return Wait(self._for_caller, poll)
-
-    def _admit(self, message: Outgoing) -> Outgoing | None:
-        self._raise_if_failed()
-        if not self._unsettled():
-            self._leave_idleness()
-        elif not self._has_room():
-            return None
-        if not self._unsent:
-            self._for_call.notify()
-        # Ctrl-C can come after any call, and there is none between these two changes.
-        self._unsettled_bytes += len(message.payload)
-        self._unsent.append(message)
-        return message
 
     def _has_room(self) -> bool:
         return self._unsettled() < self._window_messages and self._unsettled_bytes < self._window_bytes

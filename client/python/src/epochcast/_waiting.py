@@ -5,10 +5,9 @@ import contextlib
 import math
 import queue
 import threading
-import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from ._clock import now
 from ._process import Process
@@ -16,8 +15,8 @@ from .errors import DeadlineExceededError
 
 T = TypeVar("T")
 
-# A coroutine whose waits all succeed at once still lets the others run, after one or two such turns.
-_WAITS_PER_TURN = 256
+# A coroutine whose waits all succeed at once still lets the others run this often.
+WAITS_PER_TURN = 256
 _LONGEST_SLEEP = 3600.0
 
 
@@ -30,7 +29,6 @@ class Signal:
         # Callers stay off the condition, since Ctrl-C can interrupt its wait with the lock in either state.
         self.wakers: set[Callable[[], object]] = set()
         self.waits_this_turn = 0
-        self._last_task: weakref.ref[asyncio.Task[Any]] | None = None
         self._condition = threading.Condition(lock)
 
     def notify(self) -> None:
@@ -39,13 +37,6 @@ class Signal:
             with contextlib.suppress(RuntimeError):  # Its event loop has closed.
                 wake()
         self.wakers.clear()
-
-    def end_turn(self) -> bool:
-        """Whether this task also ended the last turn. Pausing a new one would let later ones overtake it."""
-        task = asyncio.current_task()
-        last, self._last_task = self._last_task, weakref.ref(task) if task else None
-        self.waits_this_turn = 0
-        return last is not None and last() is task
 
     def sleep(self, until: float = math.inf) -> None:
         """Releases the lock until `notify`, or until that time."""
@@ -80,7 +71,8 @@ class Wait(Generic[T]):
     async def suspend(self, timeout: float | None = None) -> T:
         self._signal.process.refuse_if_left()
         self._signal.waits_this_turn += 1
-        if self._signal.waits_this_turn >= _WAITS_PER_TURN and self._signal.end_turn():
+        if self._signal.waits_this_turn >= WAITS_PER_TURN:
+            self._signal.waits_this_turn = 0
             await asyncio.sleep(0)
         with self._signal.lock:
             if (result := self._poll()) is not None:

@@ -5,7 +5,6 @@ The network work is on the library's threads, so a busy event loop delays neithe
 
 import asyncio
 import inspect
-import weakref
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -14,6 +13,7 @@ from . import _arguments as check
 from ._arguments import After, Payload
 from ._base import BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
 from ._lease import Lease
+from ._lines import Lines
 from ._query import Query, asking
 from ._subscriber import Subscriber
 from ._values import Epoch, Message, NodeStatus, Receipt
@@ -88,16 +88,14 @@ class Client(BaseClient):
 
     async def submit(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Pending:
         """The tasks of one event loop are served in the order of their calls."""
-        admission = self._submit(payload, topic, key, after)
-        if not self._lines and self._publisher.has_room():
-            return Pending(self._publisher, await admission.suspend())
-        async with self._lines.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-            return Pending(self._publisher, await admission.suspend())
+        message = self._outgoing(payload, topic, key, after)
+        if not self._lines.admit_at_once(message):
+            await self._lines.admit_in_turn(message)
+        return Pending(self._publisher, message)
 
     @cached_property
-    def _lines(self) -> "weakref.WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]":
-        """Where tasks queue for room in the window. A line is gone once nobody is in it."""
-        return weakref.WeakValueDictionary()
+    def _lines(self) -> Lines:
+        return Lines(self._publisher)
 
     async def flush(self) -> None:
         await self._publisher.flushed().suspend()
