@@ -1,4 +1,5 @@
 import shutil
+import signal
 import socket
 
 import pytest
@@ -6,6 +7,9 @@ import pytest
 import epochcast
 from cluster import Cluster
 from processes import PATIENCE, Process
+
+# A shell starts a background job with SIGINT ignored, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
