@@ -1,10 +1,17 @@
 #include "core/broadcast/floor_transfer.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "core/coverage.h"
 #include "core/storage/records.h"
 
 namespace epochcast::core {
+
+bool CanServeFloor(const Logs& logs) {
+  return std::ranges::all_of(logs.all(),
+                             [](const auto& entry) { return entry.second.base.seq <= entry.second.synced.seq; });
+}
 
 internal::FloorPart ServeFloor(const internal::FloorRequest& request, const Logs& logs, const KeyValueReader& store,
                                size_t max_entries) {

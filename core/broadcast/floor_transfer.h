@@ -11,6 +11,8 @@
 // below them, since a later copy of a dropped message must still be known as a copy.
 namespace epochcast::core {
 
+// The index is read from the store, so the bases must not be ahead of it.
+bool CanServeFloor(const Logs& logs);
 internal::FloorPart ServeFloor(const internal::FloorRequest& request, const Logs& logs, const KeyValueReader& store,
                                size_t max_entries);
 

@@ -128,11 +128,13 @@ void Replication::Send(Instant now, BroadcastEffects& out) {
     const bool takes_batches = membership_.current().contains(peer) && conditions_[peer].room != internal::ROOM_NONE;
     std::vector<BatchPtr> batches;
     if (takes_batches && feeds_.Take(peer, batches)) out.WakeBy(now);
-    if (batches.empty() && !due.contains(peer) && !floor_requests_[peer]) continue;
+    const bool serves_floor = floor_requests_[peer] && CanServeFloor(logs_);
+    if (batches.empty() && !due.contains(peer) && !serves_floor) continue;
 
     OutgoingReplication outgoing = Compose(peer, std::move(batches));
     if (floor_request && peer == floor_source) *outgoing.message.mutable_floor_request() = *floor_request;
-    if (const auto request = std::exchange(floor_requests_[peer], std::nullopt)) {
+    if (serves_floor) {
+      const auto request = std::exchange(floor_requests_[peer], std::nullopt);
       *outgoing.message.mutable_floor_part() = ServeFloor(*request, logs_, store_, config_.budgets.steps_per_turn);
       // The peer also needs time to start reading from these bases.
       eraser_.HoldUntil(now + config_.lease);

@@ -66,13 +66,14 @@ void Sources::Step(Instant now, NodeEffects& out) {
 Rank Sources::FloorSource(Instant now) const {
   for (const auto& [origin, lag] : behind_) {
     if (lag.unsupplied_since > now - config_.lease) continue;
-    // The lowest base loses the least.
+    // The lowest base loses the least. A stalled peer may be unable to pass its own on.
     const ByRank<Copy>& copies = copies_[origin];
     Rank best;
     for (const Rank peer : Ahead(origin)) {
+      if (membership_.ReportOf(peer).stalled) continue;
       if (!best || copies[peer].base < copies[best].base) best = peer;
     }
-    return best;
+    if (best) return best;
   }
   return {};
 }

@@ -9,6 +9,7 @@ namespace {
 
 using absl::StatusCode;
 using ::testing::ElementsAre;
+using ::testing::IsEmpty;
 
 TEST(Founding, WaitsForEveryMemberAndThenForNoLease) {
   SimCluster cluster(SimCluster::Unstarted(), {.nodes = 3});
@@ -193,6 +194,47 @@ TEST(Retention, AMemberThatNobodyCanSupplyInstallsTheFloorWithItsKeys) {
 
   EXPECT_THAT(cluster.ReadFrom('C', "start").payloads, ElementsAre("kept"));
   EXPECT_THAT(cluster.ReadFrom('C', cursor).payloads, ElementsAre("kept"));
+}
+
+// Leaves C far behind, and able to hear only of A's floor, which A has taken from a peer but cannot sync.
+void OfferCAnUnsyncedFloor(SimCluster& cluster, Duration stall) {
+  cluster.Crash("C");
+  cluster.Await(cluster.Broadcast('B', "A has this"));
+  cluster.RunUntilQuiet();
+  cluster.Crash("A");
+  cluster.Await(cluster.Broadcast('B', "dropped", "key"));
+  const std::string end = cluster.ReadFrom('B', "start").cursor;
+  for (const char node : {'B', 'D', 'E'}) cluster.Await(cluster.Send(node, core::Trim{end}));
+  cluster.RunFor(kTimeout);
+
+  cluster.Cut("C", "ABDE");
+  cluster.Start("AC");
+  cluster.RunFor(kTimeout / 5);
+  cluster['A'].disk().Stall(stall);
+  cluster.RunFor(kTimeout);
+  cluster.Heal();
+  cluster.Cut("C", "BDE");
+  cluster.RunFor(2 * kTimeout);
+  cluster.Heal();
+}
+
+TEST(Retention, AFloorIsPassedOnOnlyWithAllThatItHides) {
+  SimCluster cluster({.nodes = 5, .disk = {.shows_unsynced = false}});
+  OfferCAnUnsyncedFloor(cluster, 1800ms);
+  cluster.RunUntilQuiet();
+
+  cluster.Await(cluster.Broadcast('C', "dropped", "key"));
+
+  EXPECT_THAT(cluster.ReadFrom('C', "start").payloads, IsEmpty());
+}
+
+TEST(Retention, AFloorIsNotAwaitedFromAStalledDisk) {
+  SimCluster cluster({.nodes = 5, .disk = {.shows_unsynced = false}});
+  OfferCAnUnsyncedFloor(cluster, 1h);
+  cluster.Await(cluster.Broadcast('B', "kept"));
+  cluster.RunFor(10 * kTimeout);
+
+  EXPECT_THAT(cluster.ReadFrom('C', "start").payloads, ElementsAre("kept"));
 }
 
 TEST(Retention, ForgetsAKeyADayAfterItsMessageIsDropped) {
