@@ -73,10 +73,10 @@ class Cluster:
                 *self.flags[name],
             )
         for name in names or self.names:
-            eventually(lambda name=name: self._is_ready(name), f"{name} to be ready")
+            eventually(lambda name=name: self.is_ready(name), f"{name} to be ready")
         return self
 
-    def _is_ready(self, name):
+    def is_ready(self, name):
         assert self.nodes[name].running(), self.nodes[name].errors()
         try:
             with epochcast.Client(self.endpoint(name), timeout=0.5, tls=self.tls) as client:

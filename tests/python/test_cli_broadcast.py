@@ -70,6 +70,9 @@ def test_the_leaders_death_brings_a_higher_epoch_and_broadcast_goes_on(cluster):
 def test_without_a_majority_nothing_is_acknowledged_or_delivered(cluster):
     alone = ["--endpoints", cluster.endpoint("n1"), "--timeout", "2s"]
     cluster.kill("n2", "n3")
+    # The node still takes this one. It needs two leases, as long as the timeout, to find that it has no majority.
+    assert cluster.run("broadcast", "early", *alone, status=1).stdout == b""
+    eventually(lambda: not cluster.is_ready("n1"), "n1 to miss its majority")
     calls = [["broadcast", "hello"], ["subscribe", "--no-follow"]]
     for process in [cluster.spawn(*call, *alone) for call in calls]:
         assert (process.wait(), process.rest()) == (1, b"")
