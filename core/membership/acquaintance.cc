@@ -19,23 +19,24 @@ bool Continues(const internal::Envelope& sender, const Peer& known) {
   return next == boots.begin() || std::prev(next)->id() == known.boot().id();
 }
 
-Acquaintance Judge(const internal::Envelope& sender, const Peer& known) {
+Acquaintance Judge(const internal::Envelope& sender, bool fresh, const Peer& known) {
   if (sender.store_id() == known.store_id() && sender.boot_id() == known.boot().id()) return Acquaintance::kSameBoot;
   if (sender.boots().empty() || sender.boots().rbegin()->id() != sender.boot_id()) return Acquaintance::kUnproven;
-  if (known.store_id() == 0) return Acquaintance::kNewStore;
+  const Acquaintance new_store = fresh ? Acquaintance::kNewStore : Acquaintance::kUnproven;
+  if (known.store_id() == 0) return new_store;
   if (sender.store_id() == known.store_id()) {
     return Continues(sender, known) ? Acquaintance::kNewBoot : Acquaintance::kStale;
   }
   // A new store votes only after everyone has met it.
   const bool stale = sender.standing() == internal::STANDING_VOTER ||
                      absl::c_linear_search(known.replaced_store_ids(), sender.store_id());
-  return stale ? Acquaintance::kStale : Acquaintance::kNewStore;
+  return stale ? Acquaintance::kStale : new_store;
 }
 
 }  // namespace
 
-Acquaintance Meet(const internal::Envelope& sender, Peer& known) {
-  const Acquaintance acquaintance = Judge(sender, known);
+Acquaintance Meet(const internal::Envelope& sender, bool fresh, Peer& known) {
+  const Acquaintance acquaintance = Judge(sender, fresh, known);
   switch (acquaintance) {
     case Acquaintance::kNewStore:
       if (known.store_id() != 0) known.add_replaced_store_ids(known.store_id());

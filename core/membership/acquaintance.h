@@ -11,10 +11,11 @@ enum class Acquaintance {
   kNewBoot,
   kNewStore,
   kStale,    // An earlier boot, a store that has lost writes, or one that has been replaced.
-  kUnproven  // Another boot, without the history to judge it by.
+  kUnproven  // Another boot, without the history to judge it by, or another store, in a message that may be late.
 };
 
-// Judges the sender, and makes it the one that is `known` unless it is stale or unproven.
-Acquaintance Meet(const internal::Envelope& sender, internal::RosterRecord::Peer& known);
+// Judges the sender, and makes it the one that is `known` unless it is stale or unproven. A `fresh` message
+// was composed after the known boot was met.
+Acquaintance Meet(const internal::Envelope& sender, bool fresh, internal::RosterRecord::Peer& known);
 
 }  // namespace epochcast::core

@@ -17,6 +17,7 @@ Membership::Membership(const Config& config, Lane lane, Timing timing, const Key
 
 Membership::Arrival Membership::Receive(Rank from, const internal::Envelope& envelope, Instant now, NodeEffects& out) {
   if (!config_.peers().contains(from)) return {};
+  if (roster_.TakeChallenge(from, envelope)) Owe(RankSet::Of(from));
   const Acquaintance acquaintance = roster_.Admit(from, envelope, out);
   if (acquaintance == Acquaintance::kStale || acquaintance == Acquaintance::kUnproven) return {};
 

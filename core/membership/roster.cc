@@ -35,6 +35,10 @@ Roster::Roster(const Config& config, Lane lane, const KeyValueReader& store, Mom
   }
 }
 
+bool Roster::TakeChallenge(Rank from, const internal::Envelope& envelope) {
+  return std::exchange(challenges_[from], envelope.challenge()) != envelope.challenge();
+}
+
 Acquaintance Roster::Admit(Rank from, const internal::Envelope& envelope, NodeEffects& out) {
   const std::string& name = config_.NameOf(from);
   if (founding_.cluster_id() != 0 && envelope.cluster_id() != 0 && envelope.cluster_id() != founding_.cluster_id()) {
@@ -45,7 +49,7 @@ Acquaintance Roster::Admit(Rank from, const internal::Envelope& envelope, NodeEf
   internal::RosterRecord::Peer& known = *record_.mutable_peers(static_cast<int>(from.value()) - 1);
   const bool met_before = known.store_id() != 0;
   const uint64_t writes_before = known.writes();
-  const Acquaintance acquaintance = Meet(envelope, known);
+  const Acquaintance acquaintance = Meet(envelope, /*fresh=*/envelope.challenge_echo() == ChallengeFor(from), known);
   if (acquaintance == Acquaintance::kUnproven) return acquaintance;
   WeighAccusation(from, envelope, acquaintance, out);
   if (acquaintance == Acquaintance::kStale) {
@@ -140,6 +144,8 @@ void Roster::Address(Rank to, bool with_history, internal::Envelope& envelope) c
   envelope.set_known_boot_id(BootOf(to).value());
   envelope.set_known_durably(peer.met_in <= synced_write_);
   envelope.set_stale_boot_id(peer.stale_boot.value());
+  envelope.set_challenge(ChallengeFor(to));
+  envelope.set_challenge_echo(challenges_[to]);
   if (with_history) *envelope.mutable_boots() = record_.boots();
   // Between joining and its sync, this node neither waits for a cluster nor is in one.
   const bool joining = founding_.cluster_id() != cluster().value();

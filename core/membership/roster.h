@@ -18,6 +18,8 @@ class Roster {
  public:
   Roster(const Config& config, Lane lane, const KeyValueReader& store, Moment moment);
 
+  // Call it for every message, whoever the sender turns out to be. Returns whether there is a new challenge to echo.
+  bool TakeChallenge(Rank from, const internal::Envelope& envelope);
   // Shuts out the sender's earlier boots and stores, and joins its cluster if this store has none.
   Acquaintance Admit(Rank from, const internal::Envelope& envelope, NodeEffects& out);
   // Founds the cluster if that falls to this node, and every peer is among the `reached` and waits for it too.
@@ -66,6 +68,7 @@ class Roster {
   const internal::RosterRecord::Peer& Known(Rank peer) const {
     return record_.peers(static_cast<int>(peer.value()) - 1);
   }
+  uint64_t ChallengeFor(Rank peer) const { return config_.boot_id.value() + peers_[peer].met_in.value(); }
   void WeighAccusation(Rank from, const internal::Envelope& envelope, Acquaintance sender, NodeEffects& out);
   void Join(const internal::Founding& founding, NodeEffects& out);
   void Note(Notice::Level level, std::string text, NodeEffects& out) const;
@@ -75,7 +78,8 @@ class Roster {
   internal::RosterRecord record_;
   internal::Founding founding_;
   ByRank<Peer> peers_;
-  RankSet accusers_;  // Peers that take this store for stale.
+  ByRank<uint64_t> challenges_;  // The latest from each peer.
+  RankSet accusers_;             // Peers that take this store for stale.
 
   bool changed_ = true;
   // Peers' write counts are stored lazily, and storing them counts as no write, or an idle cluster would never rest.

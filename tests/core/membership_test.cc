@@ -39,6 +39,8 @@ TEST(Handshake, RefusesEachMismatchWithItsCause) {
   EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(8), Rank(2))), HasSubstr("0000000000000008"));
 }
 
+constexpr bool kFresh = true;
+
 struct BootAt {
   uint64_t id;
   uint64_t first_write;
@@ -61,35 +63,40 @@ internal::Envelope From(uint64_t store, std::vector<BootAt> boots, uint64_t writ
 // A peer whose store 1, in its boot 20, has reported 50 writes.
 class KnownPeer : public ::testing::Test {
  protected:
-  KnownPeer() { Meet(From(1, {{10, 1}, {20, 30}}, 50), known); }
+  KnownPeer() { Meet(From(1, {{10, 1}, {20, 30}}, 50), kFresh, known); }
 
   internal::RosterRecord::Peer known;
 };
 
 TEST_F(KnownPeer, RestartsAndShutsOutItsEarlierBoot) {
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 51}}, 51), known), Acquaintance::kNewBoot);
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}}, 50), known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 51}}, 51), kFresh, known), Acquaintance::kNewBoot);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}}, 50), kFresh, known), Acquaintance::kStale);
 }
 
 TEST_F(KnownPeer, IsStaleIfItLostEvenOneReportedWrite) {
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 50}}, 50), known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 50}}, 50), kFresh, known), Acquaintance::kStale);
 }
 
 TEST_F(KnownPeer, StaysStaleAfterWritingPastItsOldCountUnseen) {
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 40}, {40, 900}}, 900), known), Acquaintance::kStale);
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {31, 12}, {40, 900}}, 900), known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 40}, {40, 900}}, 900), kFresh, known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {31, 12}, {40, 900}}, 900), kFresh, known), Acquaintance::kStale);
 }
 
 TEST_F(KnownPeer, IsReplacedByALearnerAndCannotComeBack) {
-  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1), known), Acquaintance::kStale);
-  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), known), Acquaintance::kNewStore);
-  EXPECT_EQ(Meet(From(1, {{20, 30}, {30, 51}}, 51, internal::STANDING_LEARNER), known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1), kFresh, known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), kFresh, known), Acquaintance::kNewStore);
+  EXPECT_EQ(Meet(From(1, {{20, 30}, {30, 51}}, 51, internal::STANDING_LEARNER), kFresh, known), Acquaintance::kStale);
+}
+
+TEST_F(KnownPeer, IsNotReplacedByAMessageThatMayBeLate) {
+  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), !kFresh, known), Acquaintance::kUnproven);
+  EXPECT_EQ(known.store_id(), 1);
 }
 
 TEST_F(KnownPeer, IsNotJudgedWithoutItsHistory) {
   internal::Envelope envelope = From(1, {{30, 51}}, 51);
   envelope.clear_boots();
-  EXPECT_EQ(Meet(envelope, known), Acquaintance::kUnproven);
+  EXPECT_EQ(Meet(envelope, kFresh, known), Acquaintance::kUnproven);
   EXPECT_EQ(known.boot().id(), 20);
 }
 
@@ -98,7 +105,7 @@ bool BelievesAStaleAccuser(internal::Standing own_standing, bool accuser_is_quor
   internal::RosterRecord record;
   record.set_standing(own_standing);
   record.add_peers();
-  Meet(From(2, {{70, 1}}, 1), *record.add_peers());
+  Meet(From(2, {{70, 1}}, 1), kFresh, *record.add_peers());
   Write write;
   write.Put(keys::Of(keys::Kind::kRoster, Lane::kControl), record.SerializeAsString());
   MemoryStore store;

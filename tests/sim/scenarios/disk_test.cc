@@ -28,6 +28,32 @@ TEST(Founding, WaitsForEveryMemberAndThenForNoLease) {
   }
 }
 
+TEST(LostDisk, ALateMessageFromAStoreThatIsGoneDoesNotDisplaceItsSuccessor) {
+  for (const bool hearer_is_new : {false, true}) {
+    SimCluster cluster;
+    std::optional<internal::Heartbeat> late;
+    cluster.Cut("A", "B");
+    cluster['B'].ReplaceStore();
+    cluster.nodes().control_tap = [&](Rank from, Rank to, const internal::Heartbeat& heartbeat) {
+      if (!late && from == cluster['B'].rank() && to == cluster['A'].rank()) late = heartbeat;
+    };
+    cluster.Start("B");
+    cluster.RunUntil([&] { return late.has_value(); });
+    cluster['B'].ReplaceStore();
+    cluster.Heal();
+    cluster.Start("B");
+    cluster.RunUntilReady();
+    const int boots = cluster['B'].boots();
+
+    if (hearer_is_new) cluster['A'].ReplaceStore();
+    cluster.Start("A");
+    cluster['A'].control().Input([&](auto& driver) { driver.OnPeerMessage(cluster['B'].rank(), std::move(*late)); });
+    cluster.RunFor(4 * kTimeout);
+
+    EXPECT_EQ(cluster['B'].boots(), boots) << "B started again as a learner";
+  }
+}
+
 TEST(LostDisk, WipingEveryMemberInTurnLosesNoMessageAndRepeatsNoToken) {
   SimCluster cluster;
   Candidate& candidate = cluster.Campaign("ABC", "job");
