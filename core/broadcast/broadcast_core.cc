@@ -117,9 +117,16 @@ void BroadcastCore::ServeClients(Moment moment) {
   }
 
   const absl::Status following = CheckFollowing();
-  subscribers_.Serve(delivered || round_ended, following, now_, out_);
+  ServeSubscribers(delivered || round_ended, following);
   errands_.Step(following, out_);
   if (rounds_.wants_step()) out_.WakeBy(now_);
+}
+
+// Until a majority has joined, the cluster's id can be lost with one disk, and so no cursor may name it.
+void BroadcastCore::ServeSubscribers(bool news, const absl::Status& following) {
+  if (!established_) news = established_ = !logs_.delivered().empty() || !membership_.quorate().empty();
+  if (established_) return subscribers_.Serve(news, following, now_, out_);
+  if (!following.ok()) subscribers_.EndAll(following, out_);
 }
 
 // A learner votes once it has all that the others held after the last of them shut out its old store.

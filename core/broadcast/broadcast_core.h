@@ -65,6 +65,7 @@ class BroadcastCore {
   void Refresh(Instant now);
   void Deliver();
   void ServeClients(Moment moment);
+  void ServeSubscribers(bool news, const absl::Status& following);
   void Learn();
   void NoteReadiness();
   bool listening() const;
@@ -86,6 +87,7 @@ class BroadcastCore {
 
   internal::Room room_ = internal::ROOM_UNSPECIFIED;
   uint64_t disk_free_bytes_ = 0;
+  bool established_ = false;
   bool stopping_ = false;
   uint64_t settled_bytes_seen_ = 0;
   uint64_t delivered_bytes_seen_ = 0;

@@ -28,6 +28,20 @@ TEST(Founding, WaitsForEveryMemberAndThenForNoLease) {
   }
 }
 
+TEST(Founding, NoCursorNamesAClusterThatOnlyItsFounderKnows) {
+  SimCluster cluster(SimCluster::Unstarted(), {.nodes = 3});
+  cluster.Start("ABC");
+  cluster.nodes().replicate_tap = [&](Rank, Rank, const internal::Replication& message) {
+    if (message.envelope().cluster_id() != 0) cluster.Cut("A", "BC");
+  };
+  cluster.RunUntil([&] { return cluster['A'].ready(); });
+
+  const Reply& reply = cluster.Await(cluster.Send('A', core::Subscribe{}));
+
+  EXPECT_THAT(reply.status, StatusIs(StatusCode::kUnavailable, "no majority"));
+  EXPECT_EQ(reply.cursor, "");
+}
+
 TEST(LostDisk, ALateMessageFromAStoreThatIsGoneDoesNotDisplaceItsSuccessor) {
   for (const bool hearer_is_new : {false, true}) {
     SimCluster cluster;
