@@ -110,14 +110,14 @@ Examples:
     core::Config& config = options_.config;
     for (const service::Member& member : *members) {
       config.members.push_back(member.name);
-      options_.peer_addresses[config.RankOf(member.name)] = member.address;
+      options_.peer_addresses[config.SlotOf(member.name)] = member.address;
     }
-    config.self = config.RankOf(name);
+    config.self = config.SlotOf(name);
     if (!config.self) return Invalid("--name ", name, " is not in --members: ", config.NamesOf(config.everyone()));
     for (const std::string& gone : Flatten(join_without_)) {
-      const core::Rank rank = config.RankOf(gone);
-      if (!config.peers().contains(rank)) return Invalid("--join-without: ", core::Quote(gone), " is no other member");
-      config.join_without.insert(rank);
+      const core::Slot slot = config.SlotOf(gone);
+      if (!config.peers().contains(slot)) return Invalid("--join-without: ", core::Quote(gone), " is no other member");
+      config.join_without.insert(slot);
     }
     return absl::OkStatus();
   }

@@ -4,14 +4,14 @@
 
 namespace epochcast::core {
 
-std::string Config::NamesOf(RankSet ranks) const {
+std::string Config::NamesOf(SlotSet slots) const {
   std::string names;
-  for (const Rank rank : ranks) absl::StrAppend(&names, names.empty() ? "" : ", ", NameOf(rank));
+  for (const Slot slot : slots) absl::StrAppend(&names, names.empty() ? "" : ", ", NameOf(slot));
   return names;
 }
 
-Rank Config::RankOf(const std::string& name) const {
-  return everyone().Where([&](Rank rank) { return NameOf(rank) == name; }).highest();
+Slot Config::SlotOf(const std::string& name) const {
+  return everyone().Where([&](Slot slot) { return NameOf(slot) == name; }).highest();
 }
 
 }  // namespace epochcast::core

@@ -10,6 +10,7 @@
 
 #include "core/ids.h"
 #include "core/limits.h"
+#include "core/quorum.h"
 #include "core/time.h"
 
 namespace epochcast::core {
@@ -30,25 +31,24 @@ struct Budgets {
 
 struct Config {
   std::vector<std::string> members;  // Sorted.
-  Rank self;
+  Slot self;
   BootId boot_id;  // Random, and new at every start. Every id that the node mints comes from it.
   Duration lease = std::chrono::milliseconds(500);
-  RankSet join_without;
+  SlotSet join_without;
   std::optional<uint64_t> retain_bytes;
   std::optional<Duration> retain_age;
   Budgets budgets;
 
-  RankSet everyone() const { return RankSet::FromBits((1U << members.size()) - 1); }
-  RankSet peers() const { return everyone() - RankSet::Of(self); }
-  int majority() const { return static_cast<int>(members.size()) / 2 + 1; }
-  bool IsMajority(RankSet ranks) const { return ranks.size() >= majority(); }
+  SlotSet everyone() const { return SlotSet::FromBits((1U << members.size()) - 1); }
+  SlotSet peers() const { return everyone() - SlotSet::Of(self); }
+  Quorum quorum() const { return Quorum(everyone()); }
   Duration heartbeat() const { return std::min<Duration>(lease / 10, std::chrono::milliseconds(50)); }
 
-  const std::string& NameOf(Rank rank) const { return members[rank.value() - 1]; }
+  const std::string& NameOf(Slot slot) const { return members[slot.value() - 1]; }
   // As in "n1, n3".
-  std::string NamesOf(RankSet ranks) const;
-  // Rank 0 if there is no such member.
-  Rank RankOf(const std::string& name) const;
+  std::string NamesOf(SlotSet slots) const;
+  // Slot 0 if there is no such member.
+  Slot SlotOf(const std::string& name) const;
 };
 
 }  // namespace epochcast::core

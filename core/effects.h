@@ -35,10 +35,10 @@ struct NodeEffects {
 // Everything that a core wants done. Nothing here depends on `write`: what does comes once that is reported synced.
 template <class Outgoing, class Indication>
 struct Effects : NodeEffects {
-  void Send(Rank to, Outgoing message) { sends.emplace_back(to, std::move(message)); }
+  void Send(Slot to, Outgoing message) { sends.emplace_back(to, std::move(message)); }
   void Indicate(CallId call, Indication indication) { indications.emplace_back(call, std::move(indication)); }
 
-  std::vector<std::pair<Rank, Outgoing>> sends;
+  std::vector<std::pair<Slot, Outgoing>> sends;
   std::vector<std::pair<CallId, Indication>> indications;
 };
 

@@ -35,7 +35,7 @@ class Number {
   Rep value_ = 0;
 };
 
-using Rank = Number<struct RankTag, uint32_t>;  // A member's place among the sorted names, from 1.
+using Slot = Number<struct SlotTag, uint32_t>;  // A member's place among the sorted names, from 1.
 using OriginId = Number<struct OriginTag>;      // Names a log.
 using Seq = Number<struct SeqTag>;              // A place in a log, from 1, and so also the length of a prefix.
 using EpochTs = Number<struct EpochTag>;
@@ -46,12 +46,12 @@ using WriteId = Number<struct WriteTag>;  // Rises with each write of a lane.
 
 inline constexpr uint32_t kMaxMembers = 9;
 
-class RankSet {
+class SlotSet {
  public:
   class Iterator {
    public:
     explicit Iterator(uint32_t bits) : bits_(bits) {}
-    Rank operator*() const { return Rank(std::countr_zero(bits_) + 1); }
+    Slot operator*() const { return Slot(std::countr_zero(bits_) + 1); }
     void operator++() { bits_ &= bits_ - 1; }
     bool operator==(const Iterator&) const = default;
 
@@ -59,28 +59,28 @@ class RankSet {
     uint32_t bits_;
   };
 
-  constexpr RankSet() = default;
-  static constexpr RankSet FromBits(uint32_t bits) { return RankSet(bits); }
-  static constexpr RankSet Of(Rank rank) { return RankSet(1U << (rank.value() - 1)); }
+  constexpr SlotSet() = default;
+  static constexpr SlotSet FromBits(uint32_t bits) { return SlotSet(bits); }
+  static constexpr SlotSet Of(Slot slot) { return SlotSet(1U << (slot.value() - 1)); }
 
   uint32_t bits() const { return bits_; }
   int size() const { return std::popcount(bits_); }
   bool empty() const { return bits_ == 0; }
-  bool contains(Rank rank) const { return rank && rank.value() <= kMaxMembers && (bits_ & Of(rank).bits_) != 0; }
-  // Rank 0 if the set is empty.
-  Rank highest() const { return Rank(std::bit_width(bits_)); }
-  void insert(Rank rank) { bits_ |= Of(rank).bits_; }
+  bool contains(Slot slot) const { return slot && slot.value() <= kMaxMembers && (bits_ & Of(slot).bits_) != 0; }
+  // Slot 0 if the set is empty.
+  Slot highest() const { return Slot(std::bit_width(bits_)); }
+  void insert(Slot slot) { bits_ |= Of(slot).bits_; }
 
-  RankSet operator|(RankSet other) const { return RankSet(bits_ | other.bits_); }
-  RankSet operator&(RankSet other) const { return RankSet(bits_ & other.bits_); }
-  RankSet operator-(RankSet other) const { return RankSet(bits_ & ~other.bits_); }
-  bool operator==(const RankSet&) const = default;
+  SlotSet operator|(SlotSet other) const { return SlotSet(bits_ | other.bits_); }
+  SlotSet operator&(SlotSet other) const { return SlotSet(bits_ & other.bits_); }
+  SlotSet operator-(SlotSet other) const { return SlotSet(bits_ & ~other.bits_); }
+  bool operator==(const SlotSet&) const = default;
 
   template <class Predicate>
-  RankSet Where(Predicate holds) const {
-    RankSet matches;
-    for (const Rank rank : *this) {
-      if (holds(rank)) matches.insert(rank);
+  SlotSet Where(Predicate holds) const {
+    SlotSet matches;
+    for (const Slot slot : *this) {
+      if (holds(slot)) matches.insert(slot);
     }
     return matches;
   }
@@ -89,17 +89,17 @@ class RankSet {
   Iterator end() const { return Iterator(0); }
 
  private:
-  constexpr explicit RankSet(uint32_t bits) : bits_(bits) {}
+  constexpr explicit SlotSet(uint32_t bits) : bits_(bits) {}
 
   uint32_t bits_ = 0;
 };
 
 template <class T>
-class ByRank {
+class BySlot {
  public:
-  T& operator[](Rank rank) { return values_[rank.value() - 1]; }
-  const T& operator[](Rank rank) const { return values_[rank.value() - 1]; }
-  bool operator==(const ByRank&) const = default;
+  T& operator[](Slot slot) { return values_[slot.value() - 1]; }
+  const T& operator[](Slot slot) const { return values_[slot.value() - 1]; }
+  bool operator==(const BySlot&) const = default;
 
  private:
   std::array<T, kMaxMembers> values_{};

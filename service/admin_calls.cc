@@ -41,15 +41,15 @@ v1::StatusResponse Describe(const core::Config& config, const core::BroadcastCor
   response.set_ready(status.ready.ok());
   response.set_reason(std::string(status.ready.message()));
   if (epoch) response.set_epoch_ts(epoch->ts.value());
-  for (const core::Rank rank : config.everyone()) {
-    const core::MemberStatus& member = status.members[rank];
+  for (const core::Slot slot : config.everyone()) {
+    const core::MemberStatus& member = status.members[slot];
     v1::MemberStatus& out = *response.add_members();
-    out.set_name(config.NameOf(rank));
+    out.set_name(config.NameOf(slot));
     out.set_state(ToApi(member.state));
-    for (const core::Rank other : member.reaches & config.everyone()) {
-      if (other != rank) out.add_reaches(config.NameOf(other));
+    for (const core::Slot other : member.reaches & config.everyone()) {
+      if (other != slot) out.add_reaches(config.NameOf(other));
     }
-    out.set_leader(epoch && epoch->leader == rank);
+    out.set_leader(epoch && epoch->leader == slot);
     out.set_lag_bytes(member.lag_bytes);
     out.set_kept_bytes(member.kept_bytes);
     out.set_disk_free_bytes(member.disk_free_bytes);

@@ -105,7 +105,7 @@ class Lane final : Host<Core>, PeerLinks::User {
     node_.store.Submit(std::move(write), [this, id] { loop_.Post([this, id] { input().OnSynced(id); }); });
   }
 
-  void Send(core::Rank to, typename Core::Outgoing message) override {
+  void Send(core::Slot to, typename Core::Outgoing message) override {
     const bool replaceable = Protocol::Replaceable(message);
     links_.Send(to, EncodePeerFrame(std::move(message)), replaceable);
   }
@@ -122,9 +122,9 @@ class Lane final : Host<Core>, PeerLinks::User {
   void RestartAsLearner() override { node_.restart_as_learner(); }
 
   core::ClusterId cluster() const override { return driver_.core().cluster(); }
-  void OnLinkUp(core::Rank peer) override { input().OnLinkUp(peer); }
+  void OnLinkUp(core::Slot peer) override { input().OnLinkUp(peer); }
 
-  bool OnPeerFrame(core::Rank from, grpc::ByteBuffer& bytes) override {
+  bool OnPeerFrame(core::Slot from, grpc::ByteBuffer& bytes) override {
     if (!Decode(bytes, frame_) || !frame_.has_message()) return false;
     input().OnPeerMessage(from, std::move(*frame_.mutable_message()));
     return true;

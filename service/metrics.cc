@@ -131,14 +131,14 @@ void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams) {
   Set(series.origins, status.origins);
   Set(series.kept, own.kept_bytes);
   Set(series.disk_free, own.disk_free_bytes);
-  for (const core::Rank rank : series.config.everyone()) {
-    const std::string& name = series.config.NameOf(rank);
-    const core::MemberStatus& member = status.members[rank];
+  for (const core::Slot slot : series.config.everyone()) {
+    const std::string& name = series.config.NameOf(slot);
+    const core::MemberStatus& member = status.members[slot];
     for (const auto& [state, word] : kStateNames) {
       Set(series.state.Add({{"member", name}, {"state", word}}), member.state == state);
     }
     Set(series.lag.Add({{"member", name}}), member.lag_bytes);
-    if (rank != series.config.self) Set(series.reachable.Add({{"member", name}}), own.reaches.contains(rank));
+    if (slot != series.config.self) Set(series.reachable.Add({{"member", name}}), own.reaches.contains(slot));
   }
 }
 

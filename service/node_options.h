@@ -16,7 +16,7 @@ struct NodeOptions {
   const std::string& name() const { return config.NameOf(config.self); }
 
   core::Config config;  // The node fills in `boot_id`.
-  core::ByRank<Address> peer_addresses;
+  core::BySlot<Address> peer_addresses;
   std::filesystem::path data_dir;
   uint64_t disk_reserve = 256 * core::kMiB;
 

@@ -16,12 +16,12 @@
 namespace epochcast::service {
 namespace {
 
-using core::Rank;
+using core::Slot;
 using std::chrono::milliseconds;
 
 constexpr milliseconds kHandshakeTimeout(2000);
 constexpr milliseconds kRedialDelay(200);
-// Times the rank, so that two nodes that lose a link together do not dial together.
+// Times the slot, so that two nodes that lose a link together do not dial together.
 constexpr milliseconds kRedialStagger(5);
 // Two dials that open this close together have crossed. A later one means that the peer has given the first up.
 constexpr milliseconds kCrossingTime(500);
@@ -45,7 +45,7 @@ std::string Summary(const absl::Status& status) {
 template <class Base>
 class PeerLinks::Link final : public Base {
  public:
-  Link(PeerLinks& links, Rank dialled) : Base(links.loop_), links_(links), end_{*this, dialled} {}
+  Link(PeerLinks& links, Slot dialled) : Base(links.loop_), links_(links), end_{*this, dialled} {}
 
   End& Track() {
     links_.ends_.insert(&end_);
@@ -70,11 +70,11 @@ PeerLinks::PeerLinks(NodeContext& node, EventLoop& loop, std::string method, Use
 
 void PeerLinks::Start() {
   AcceptedStream::Listen(node_.ports.Find(kPeerService, method_), /*backlog=*/2,
-                         [this] { return std::make_shared<Link<AcceptedStream>>(*this, Rank()); });
-  for (const Rank peer : node_.config.peers()) DialAfter({}, peer);
+                         [this] { return std::make_shared<Link<AcceptedStream>>(*this, Slot()); });
+  for (const Slot peer : node_.config.peers()) DialAfter({}, peer);
 }
 
-void PeerLinks::Send(Rank to, const grpc::ByteBuffer& frame, bool replaceable) {
+void PeerLinks::Send(Slot to, const grpc::ByteBuffer& frame, bool replaceable) {
   End* link = peers_[to].link;
   if (link != nullptr && link->stream.queued_bytes() < kMaxQueuedBytes) link->stream.Write(frame, replaceable);
 }
@@ -88,7 +88,7 @@ void PeerLinks::Cancel() {
   for (End* end : ends_) end->stream.Cancel();
 }
 
-void PeerLinks::DialAfter(core::Duration delay, Rank to) {
+void PeerLinks::DialAfter(core::Duration delay, Slot to) {
   if (std::exchange(peers_[to].will_dial, true)) return;
   loop_.After(delay, [this, to] {
     Peer& peer = peers_[to];
@@ -121,19 +121,19 @@ void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
 
 void PeerLinks::OnClosed(End& end, const absl::Status& status) {
   ends_.erase(&end);
-  const Rank rank = end.dialled ? end.dialled : end.peer;
-  if (!rank) return;
-  Peer& peer = peers_[rank];
+  const Slot slot = end.dialled ? end.dialled : end.peer;
+  if (!slot) return;
+  Peer& peer = peers_[slot];
   if (peer.dial == &end) peer.dial = nullptr;
   if (peer.link == &end) peer.link = nullptr;
   if (peer.link != nullptr || finished_) return;
 
-  if (!end.peer && !end.refused) ReportFailedDial(rank, status);
+  if (!end.peer && !end.refused) ReportFailedDial(slot, status);
   const bool was_sound = end.peer && BootTime() - end.opened_at > kRedialDelay;
-  DialAfter(kRedialStagger * node_.config.self.value() + (was_sound ? milliseconds(0) : kRedialDelay), rank);
+  DialAfter(kRedialStagger * node_.config.self.value() + (was_sound ? milliseconds(0) : kRedialDelay), slot);
 }
 
-void PeerLinks::Greet(End& end, Rank to) {
+void PeerLinks::Greet(End& end, Slot to) {
   HelloFrame frame;
   *frame.mutable_hello() = core::MakeHello(node_.config, user_.cluster(), to);
   end.stream.Write(Encode(frame));
@@ -147,7 +147,7 @@ void PeerLinks::OnHello(End& end, grpc::ByteBuffer& frame) {
   const std::string claimed = end.dialled ? node_.config.NameOf(end.dialled) : first.hello().from();
   // The certificate comes first, since a refusal of the Hello tells about the cluster.
   absl::Status status = node_.security.CheckMember(end.stream.auth().get(), claimed);
-  const absl::StatusOr<Rank> from = core::CheckHello(node_.config, user_.cluster(), first.hello());
+  const absl::StatusOr<Slot> from = core::CheckHello(node_.config, user_.cluster(), first.hello());
   status.Update(from.status());
   if (status.ok() && first.hello().from() != claimed) {
     status = absl::FailedPreconditionError(
@@ -165,12 +165,12 @@ void PeerLinks::OnHello(End& end, grpc::ByteBuffer& frame) {
   }
 }
 
-bool PeerLinks::OwnDialWins(Rank peer) const {
+bool PeerLinks::OwnDialWins(Slot peer) const {
   const End* dial = peers_[peer].dial;
   return node_.config.self < peer && dial != nullptr && BootTime() - dial->opened_at < kCrossingTime;
 }
 
-void PeerLinks::Adopt(End& end, Rank from) {
+void PeerLinks::Adopt(End& end, Slot from) {
   Peer& peer = peers_[from];
   if (peer.link != nullptr) peer.link->stream.Cancel();
   if (peer.dial != nullptr && peer.dial != &end) std::exchange(peer.dial, nullptr)->stream.Cancel();
@@ -190,7 +190,7 @@ void PeerLinks::Refuse(End& end, const std::string& who, const absl::Status& cau
   if (end.dialled) end.stream.Cancel();
 }
 
-void PeerLinks::ReportFailedDial(Rank to, const absl::Status& status) {
+void PeerLinks::ReportFailedDial(Slot to, const absl::Status& status) {
   if (absl::IsAlreadyExists(status)) return;
   const std::string& name = node_.config.NameOf(to);
   const std::string address = node_.options.peer_addresses[to].ToString();

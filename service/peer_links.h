@@ -18,9 +18,9 @@ class PeerLinks {
    public:
     virtual ~User() = default;
     virtual core::ClusterId cluster() const = 0;
-    virtual void OnLinkUp(core::Rank peer) = 0;
+    virtual void OnLinkUp(core::Slot peer) = 0;
     // False if the frame is malformed.
-    virtual bool OnPeerFrame(core::Rank from, grpc::ByteBuffer& frame) = 0;
+    virtual bool OnPeerFrame(core::Slot from, grpc::ByteBuffer& frame) = 0;
   };
 
   // `method` is one of PeerService's.
@@ -28,7 +28,7 @@ class PeerLinks {
 
   void Start();
   // Drops the frame if there is no link, or too much waits for it.
-  void Send(core::Rank to, const grpc::ByteBuffer& frame, bool replaceable);
+  void Send(core::Slot to, const grpc::ByteBuffer& frame, bool replaceable);
   // Ends each link after what is queued for it, and makes no more.
   void Finish();
   // Drops whatever Finish has left.
@@ -38,8 +38,8 @@ class PeerLinks {
   // What is known of one stream.
   struct End {
     Stream& stream;
-    core::Rank dialled;  // Whom this node meant to reach, if it dialled.
-    core::Rank peer;     // Set by the handshake.
+    core::Slot dialled;  // Whom this node meant to reach, if it dialled.
+    core::Slot peer;     // Set by the handshake.
     core::Instant opened_at = core::kLongAgo;
     bool refused = false;
   };
@@ -51,23 +51,23 @@ class PeerLinks {
   template <class Base>
   class Link;
 
-  void DialAfter(core::Duration delay, core::Rank to);
+  void DialAfter(core::Duration delay, core::Slot to);
   void OnOpen(End& end);
   void OnFrame(End& end, grpc::ByteBuffer& frame);
   void OnClosed(End& end, const absl::Status& status);
 
-  void Greet(End& end, core::Rank to);
+  void Greet(End& end, core::Slot to);
   void OnHello(End& end, grpc::ByteBuffer& frame);
-  bool OwnDialWins(core::Rank peer) const;
-  void Adopt(End& end, core::Rank from);
+  bool OwnDialWins(core::Slot peer) const;
+  void Adopt(End& end, core::Slot from);
   void Refuse(End& end, const std::string& who, const absl::Status& cause);
-  void ReportFailedDial(core::Rank to, const absl::Status& status);
+  void ReportFailedDial(core::Slot to, const absl::Status& status);
 
   NodeContext& node_;
   EventLoop& loop_;
   const std::string method_;
   User& user_;
-  core::ByRank<Peer> peers_;
+  core::BySlot<Peer> peers_;
   std::set<End*> ends_;
   bool finished_ = false;
 };

@@ -36,14 +36,14 @@ BroadcastCore::BroadcastCore(Config config, const KeyValueReader& store, Moment 
       rounds_(config_, membership_, logs_, replication_.copies()),
       publishers_(config_, membership_.roster(), logs_, own_log_, rounds_),
       subscribers_(config_, membership_.roster(), logs_, store, rounds_),
-      errands_(membership_.roster(), logs_, rounds_),
+      operator_calls_(membership_.roster(), logs_, rounds_),
       next_note_(moment.now + config_.lease) {}
 
-void BroadcastCore::OnPeerMessage(Rank from, Incoming&& message, Moment moment) {
+void BroadcastCore::OnPeerMessage(Slot from, Incoming&& message, Moment moment) {
   replication_.Receive(from, std::move(message), moment.now, out_);
 }
 
-void BroadcastCore::OnLinkUp(Rank peer) { membership_.Owe(RankSet::Of(peer)); }
+void BroadcastCore::OnLinkUp(Slot peer) { membership_.Owe(SlotSet::Of(peer)); }
 
 void BroadcastCore::OnSynced(WriteId id, Moment /*moment*/) {
   membership_.OnSynced(id);
@@ -67,7 +67,7 @@ void BroadcastCore::Stop(Moment /*moment*/) {
   const absl::Status status = CheckServing();
   publishers_.EndAll(status, out_);
   subscribers_.EndAll(status, out_);
-  errands_.EndAll(status, out_);
+  operator_calls_.EndAll(status, out_);
 }
 
 BroadcastEffects BroadcastCore::Poll(Moment moment) {
@@ -118,7 +118,7 @@ void BroadcastCore::ServeClients(Moment moment) {
 
   const absl::Status following = CheckFollowing();
   ServeSubscribers(delivered || round_ended, following);
-  errands_.Step(following, out_);
+  operator_calls_.Step(following, out_);
   if (rounds_.wants_step()) out_.WakeBy(now_);
 }
 
@@ -135,7 +135,7 @@ void BroadcastCore::Learn() {
   if (!membership_.LearnerHasCensus(now_)) return learning_target_.reset();
   if (!learning_target_) {
     learning_target_.emplace();
-    for (const Rank peer : config_.peers() - membership_.left_out()) {
+    for (const Slot peer : config_.peers() - membership_.left_out()) {
       learning_target_->Advance(replication_.copies().SyncedBeyond(peer, {}));
     }
   }
@@ -178,19 +178,19 @@ void BroadcastCore::Handle(CallId call, NextPage /*next*/) { subscribers_.OnNext
 
 void BroadcastCore::Handle(CallId call, Trim& trim) {
   absl::Status status = CheckServing();
-  if (status.ok()) status = errands_.Open(call, trim);
+  if (status.ok()) status = operator_calls_.Open(call, trim);
   if (!status.ok()) out_.Indicate(call, Ended{std::move(status)});
 }
 
 void BroadcastCore::Handle(CallId call, CatchUp catch_up) {
   if (absl::Status status = CheckServing(); !status.ok()) return out_.Indicate(call, Ended{std::move(status)});
-  errands_.Open(call, catch_up);
+  operator_calls_.Open(call, catch_up);
 }
 
 void BroadcastCore::Handle(CallId call, Close /*close*/) {
   publishers_.Close(call);
   subscribers_.Close(call);
-  errands_.Close(call);
+  operator_calls_.Close(call);
 }
 
 absl::Status BroadcastCore::CheckServing() const {
@@ -214,11 +214,11 @@ absl::Status BroadcastCore::CheckFollowing() const {
 }
 
 absl::Status BroadcastCore::CheckRoom() const {
-  RankSet full = membership_.hears().Where(
-      [&](Rank peer) { return replication_.ConditionOf(peer).room != internal::ROOM_UNSPECIFIED; });
+  SlotSet full = membership_.hears().Where(
+      [&](Slot peer) { return replication_.ConditionOf(peer).room != internal::ROOM_UNSPECIFIED; });
   if (room_ != internal::ROOM_UNSPECIFIED) {
     full.insert(config_.self);
-  } else if (full.empty() || config_.IsMajority(membership_.voters() - full)) {
+  } else if (full.empty() || config_.quorum().IsMajority(membership_.voters() - full)) {
     return absl::OkStatus();
   }
   return absl::ResourceExhaustedError(absl::StrCat("the disk is nearly full on ", config_.NamesOf(full),
@@ -230,11 +230,11 @@ absl::Status BroadcastCore::ready() const {
   return status.ok() ? CheckRoom() : status;
 }
 
-uint64_t BroadcastCore::LagBytes(Rank member) const {
+uint64_t BroadcastCore::LagBytes(Slot member) const {
   uint64_t lag = 0;
-  const auto add = [&](const Log& log, const ByRank<Copy>& copies) {
+  const auto add = [&](const Log& log, const BySlot<Copy>& copies) {
     uint64_t longest = log.synced.bytes;
-    for (const Rank peer : config_.peers()) longest = std::max(longest, copies[peer].synced_bytes);
+    for (const Slot peer : config_.peers()) longest = std::max(longest, copies[peer].synced_bytes);
     lag += longest - (member == config_.self ? log.synced.bytes : copies[member].synced_bytes);
   };
   const Copies& copies = replication_.copies();
@@ -252,7 +252,7 @@ BroadcastStatus BroadcastCore::status() const {
                          .subscribers = subscribers_.size()};
   status.members[config_.self] = {StateOf(membership_.roster().standing(), membership_.stalled(), room_),
                                   membership_.reaches(), LagBytes(config_.self), logs_.kept_bytes(), disk_free_bytes_};
-  for (const Rank peer : config_.peers()) {
+  for (const Slot peer : config_.peers()) {
     status.members[peer].lag_bytes = LagBytes(peer);
     if (!membership_.hears().contains(peer)) continue;
     const Membership::Report& report = membership_.ReportOf(peer);

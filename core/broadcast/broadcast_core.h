@@ -3,16 +3,16 @@
 #include <optional>
 
 #include "core/broadcast/calls.h"
-#include "core/broadcast/catch_up.h"
-#include "core/broadcast/eraser.h"
-#include "core/broadcast/errands.h"
-#include "core/broadcast/logs.h"
-#include "core/broadcast/own_log.h"
-#include "core/broadcast/publishers.h"
-#include "core/broadcast/replication.h"
-#include "core/broadcast/retention.h"
+#include "core/broadcast/logs/eraser.h"
+#include "core/broadcast/logs/logs.h"
+#include "core/broadcast/logs/retention.h"
+#include "core/broadcast/publishing/own_log.h"
+#include "core/broadcast/publishing/publishers.h"
+#include "core/broadcast/reading/operator_calls.h"
+#include "core/broadcast/reading/subscribers.h"
+#include "core/broadcast/replication/catch_up.h"
+#include "core/broadcast/replication/replication.h"
 #include "core/broadcast/status.h"
-#include "core/broadcast/subscribers.h"
 #include "core/config.h"
 #include "core/membership/membership.h"
 
@@ -31,8 +31,8 @@ class BroadcastCore {
   BroadcastCore(Config config, const KeyValueReader& store, Moment moment);
   BroadcastCore(const BroadcastCore&) = delete;
 
-  void OnPeerMessage(Rank from, Incoming&& message, Moment moment);
-  void OnLinkUp(Rank peer);
+  void OnPeerMessage(Slot from, Incoming&& message, Moment moment);
+  void OnLinkUp(Slot peer);
   // Every write through `id` is synced.
   void OnSynced(WriteId id, Moment moment);
   void OnRequest(CallId call, Request&& request, Moment moment);
@@ -69,7 +69,7 @@ class BroadcastCore {
   void Learn();
   void NoteReadiness();
   bool listening() const;
-  uint64_t LagBytes(Rank member) const;
+  uint64_t LagBytes(Slot member) const;
 
   const Config config_;
   BroadcastEffects out_;
@@ -83,7 +83,7 @@ class BroadcastCore {
   CatchUpRounds rounds_;
   Publishers publishers_;
   Subscribers subscribers_;
-  Errands errands_;
+  OperatorCalls operator_calls_;
 
   internal::Room room_ = internal::ROOM_UNSPECIFIED;
   uint64_t disk_free_bytes_ = 0;

@@ -7,11 +7,11 @@
 #include <variant>
 #include <vector>
 
-#include "core/broadcast/frontier.h"
+#include "core/broadcast/logs/frontier.h"
 #include "core/calls.h"
 #include "core/effects.h"
 #include "core/ids.h"
-#include "epochcast/internal/peer.pb.h"
+#include "epochcast/internal/replicate.pb.h"
 
 // What clients ask of the broadcast core, and what it tells them. proto/epochcast/v1 has the meanings.
 namespace epochcast::core {

@@ -12,7 +12,7 @@ struct MemberStatus {
   enum class State { kUnheard, kFounding, kLearner, kVoter, kStalled, kFull };
 
   State state = State::kUnheard;
-  RankSet reaches;
+  SlotSet reaches;
   uint64_t lag_bytes = 0;
   uint64_t kept_bytes = 0;
   uint64_t disk_free_bytes = 0;
@@ -20,7 +20,7 @@ struct MemberStatus {
 
 struct BroadcastStatus {
   absl::Status ready;  // What a broadcast would be refused with.
-  ByRank<MemberStatus> members;
+  BySlot<MemberStatus> members;
   size_t origins = 0;
   size_t publishers = 0;
   size_t subscribers = 0;

@@ -9,7 +9,7 @@
 #include "core/effects.h"
 #include "core/ids.h"
 #include "core/time.h"
-#include "epochcast/internal/peer.pb.h"
+#include "epochcast/internal/control.pb.h"
 
 // What clients ask of the epoch core, and what it tells them. proto/epochcast/v1/epoch.proto has the meanings.
 namespace epochcast::core {
@@ -18,7 +18,7 @@ struct Epoch {
   bool operator==(const Epoch&) const = default;
 
   EpochTs ts;
-  Rank leader;
+  Slot leader;
   std::string holder;  // Empty but in a named election.
 };
 

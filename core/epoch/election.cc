@@ -20,15 +20,15 @@ void Election::StartAbove(EpochTs ts) {
   synced_.last_ts = std::max(synced_.last_ts, ts);
 }
 
-void Election::CopyFromPeers(const Surroundings& around, Write& out) {
-  for (const Rank peer : around.config.peers()) {
+void Election::CopyFromPeers(const ClusterView& view, Write& out) {
+  for (const Slot peer : view.config.peers()) {
     record_.last_ts = std::max(record_.last_ts, StanceOf(peer).last_ts);
     record_.lease = std::max(record_.lease, StanceOf(peer).lease);
   }
   // A promise to nobody binds against everybody.
   record_.promised = {};
-  promised_until_ = quiet_until_ = around.now + record_.lease;
-  Store(around, out);
+  promised_until_ = quiet_until_ = view.now + record_.lease;
+  Store(view, out);
 }
 
 EpochTs Election::Fold(Write& out) {
@@ -39,20 +39,20 @@ EpochTs Election::Fold(Write& out) {
   return last_ts;
 }
 
-void Election::Step(const Surroundings& around, const Bid* bid, Forgotten forgotten, Write& out) {
-  const Rank self = around.config.self;
+void Election::Step(const ClusterView& view, const Bid* bid, Forgotten forgotten, Write& out) {
+  const Slot self = view.config.self;
   deadline_ = kNever;
-  if (written_ && written_ <= around.synced_write) {
+  if (written_ && written_ <= view.synced_write) {
     synced_ = record_;
     written_ = {};
   }
-  ReviewOffer(around, bid);
-  ReviewPromise(around);
+  ReviewOffer(view, bid);
+  ReviewPromise(view);
 
-  const std::optional<Sighting> first_hand = SightFirstHand(around);
-  const std::optional<Sighting> incumbent = FindIncumbent(around, first_hand);
-  const bool standing = bid != nullptr && around.voters.contains(self) && !Before(quiet_until_, around);
-  const Rank trusted = incumbent ? incumbent->leader : HighestCandidate(around, standing);
+  const std::optional<Sighting> first_hand = SightFirstHand(view);
+  const std::optional<Sighting> incumbent = FindIncumbent(view, first_hand);
+  const bool stands = bid != nullptr && view.voters.contains(self) && !Before(quiet_until_, view);
+  const Slot trusted = incumbent ? incumbent->leader : HighestCandidate(view, stands);
 
   if (offer_ && trusted != self) {
     Reached(RarePath::kOfferAbandoned);
@@ -60,15 +60,15 @@ void Election::Step(const Surroundings& around, const Bid* bid, Forgotten forgot
   }
   renewing_ = false;
   if (trusted == self) {
-    Lead(around, *bid, forgotten.by_peers, out);
-  } else if (trusted && around.may_promise) {
-    Follow(trusted, around, out);
+    Lead(view, *bid, forgotten.by_peers, out);
+  } else if (trusted && view.may_promise) {
+    Follow(trusted, view, out);
   }
-  Show(incumbent, forgotten.here, around, out);
+  Show(incumbent, forgotten.here, view, out);
 
   const bool promise_synced = synced_.promised == record_.promised;
   stance_ = {
-      .candidate = standing,
+      .candidate = stands,
       .trusted = trusted,
       .last_ts = synced_.last_ts,
       .lease = synced_.lease,
@@ -76,9 +76,9 @@ void Election::Step(const Surroundings& around, const Bid* bid, Forgotten forgot
       .acknowledged = renewing_ && promise_synced ? record_.promised : OfferId(),
       .sighting = first_hand,
   };
-  const RankSet at_work =
-      around.current.Where([&](Rank peer) { return StanceOf(peer).candidate || StanceOf(peer).offer; });
-  busy_ = offer_ || incumbent || writing() || !at_work.empty() || around.now < promised_until_;
+  const SlotSet at_work =
+      view.current.Where([&](Slot peer) { return StanceOf(peer).candidate || StanceOf(peer).offer; });
+  busy_ = offer_ || incumbent || writing() || !at_work.empty() || view.now < promised_until_;
 }
 
 std::optional<Lease> Election::lease() const {
@@ -86,118 +86,112 @@ std::optional<Lease> Election::lease() const {
   return Lease{offer_->offer.ts, offer_->held_until};
 }
 
-bool Election::HasStances(RankSet peers) const {
-  return !peers.Where([&](Rank peer) { return peers_[peer].has_value(); }).empty();
+bool Election::HasStances(SlotSet peers) const {
+  return !peers.Where([&](Slot peer) { return peers_[peer].has_value(); }).empty();
 }
 
-const Stance& Election::StanceOf(Rank peer) const {
+const Stance& Election::StanceOf(Slot peer) const {
   static const Stance kAbsent;
   return peers_[peer] ? *peers_[peer] : kAbsent;
 }
 
 // Whether `deadline` is still ahead. If so, the election wants a step then.
-bool Election::Before(Instant deadline, const Surroundings& around) {
-  if (around.now >= deadline) return false;
+bool Election::Before(Instant deadline, const ClusterView& view) {
+  if (view.now >= deadline) return false;
   deadline_ = std::min(deadline_, deadline);
   return true;
 }
 
 // Whether the peer's stance is known to be under a lease old. The time of receipt cannot show that.
-bool Election::SpokeRecently(Rank peer, const Surroundings& around) {
-  return Before(around.peers[peer].echoed + LessDrift(around.config.lease), around);
+bool Election::SpokeRecently(Slot peer, const ClusterView& view) {
+  return Before(view.peers[peer].echoed + LessDrift(view.config.lease), view);
 }
 
-void Election::ReviewOffer(const Surroundings& around, const Bid* bid) {
+void Election::ReviewOffer(const ClusterView& view, const Bid* bid) {
   if (!offer_) return;
   // A lapse comes before any new acknowledgement counts: another may have held the lease in between.
-  if (offer_->offer.holding && around.now >= offer_->held_until) {
+  if (offer_->offer.holding && view.now >= offer_->held_until) {
     Reached(RarePath::kLeaseLapsed);
     return Release();
   }
   if (bid == nullptr || bid->call != offer_->call) return Release();
-  if (synced_.promised == record_.promised) CountAcknowledgements(around);
+  if (synced_.promised == record_.promised) CountAcknowledgements(view);
 }
 
-void Election::CountAcknowledgements(const Surroundings& around) {
+void Election::CountAcknowledgements(const ClusterView& view) {
   // A promise runs from its maker's receipt of a heartbeat, and the lease from the sending, so the lease ends first.
-  std::array<Instant, kMaxMembers> sent_at{};
-  int count = 0;
-  sent_at[count++] = around.now;
-  for (const Rank peer : around.config.peers()) {
-    if (StanceOf(peer).acknowledged == record_.promised) sent_at[count++] = around.peers[peer].echoed;
-  }
-  if (count >= around.config.majority()) {
-    auto* const oldest_needed = sent_at.begin() + around.config.majority() - 1;
-    std::nth_element(sent_at.begin(), oldest_needed, sent_at.begin() + count, std::greater());
-    offer_->held_until = std::max(offer_->held_until, *oldest_needed + LessDrift(offer_->offer.lease));
-  }
-  offer_->offer.holding = Before(offer_->held_until, around);
+  const Slot self = view.config.self;
+  const SlotSet promised = view.config.everyone().Where(
+      [&](Slot member) { return member == self || StanceOf(member).acknowledged == record_.promised; });
+  const Instant sent_at = view.config.quorum().Reached(
+      promised, kLongAgo, [&](Slot member) { return member == self ? view.now : view.peers[member].echoed; });
+  offer_->held_until = std::max(offer_->held_until, sent_at + LessDrift(offer_->offer.lease));
+  offer_->offer.holding = Before(offer_->held_until, view);
 }
 
-void Election::ReviewPromise(const Surroundings& around) {
+void Election::ReviewPromise(const ClusterView& view) {
   const OfferId& promised = record_.promised;
-  if (!around.config.peers().contains(promised.leader)) return;
-  const Surroundings::Peer& leader = around.peers[promised.leader];
+  if (!view.config.peers().contains(promised.leader)) return;
+  const ClusterView::Peer& leader = view.peers[promised.leader];
   if (renewing_) promised_until_ = std::max(promised_until_, leader.current_at + record_.lease);
   // Only the boot that made an offer knows that its grants are over.
-  if (around.now < promised_until_ && leader.boot == promised.boot &&
+  if (view.now < promised_until_ && leader.boot == promised.boot &&
       StanceOf(promised.leader).HasReleased(promised.ts)) {
     Reached(RarePath::kPromiseReleased);
     promised_until_ = kLongAgo;
   }
 }
 
-std::optional<Sighting> Election::SightFirstHand(const Surroundings& around) {
+std::optional<Sighting> Election::SightFirstHand(const ClusterView& view) {
   std::optional<Sighting> latest;
-  for (const Rank peer : around.config.peers()) {
+  for (const Slot peer : view.config.peers()) {
     const std::optional<Offer>& offer = StanceOf(peer).offer;
-    if (!offer || !offer->holding || !Before(around.peers[peer].current_at + offer->lease, around)) continue;
-    if (!latest || offer->ts > latest->ts)
-      latest = Sighting{peer, offer->ts, offer->holder, SpokeRecently(peer, around)};
+    if (!offer || !offer->holding || !Before(view.peers[peer].current_at + offer->lease, view)) continue;
+    if (!latest || offer->ts > latest->ts) latest = Sighting{peer, offer->ts, offer->holder, SpokeRecently(peer, view)};
   }
   return latest;
 }
 
-std::optional<Sighting> Election::FindIncumbent(const Surroundings& around, std::optional<Sighting> first_hand) {
-  if (lease()) return Sighting{around.config.self, offer_->offer.ts, offer_->offer.holder, /*recent=*/true};
+std::optional<Sighting> Election::FindIncumbent(const ClusterView& view, std::optional<Sighting> first_hand) {
+  if (lease()) return Sighting{view.config.self, offer_->offer.ts, offer_->offer.holder, /*recent=*/true};
   std::optional<Sighting> latest = std::move(first_hand);
-  for (const Rank peer : around.current) {
+  for (const Slot peer : view.current) {
     const std::optional<Sighting>& seen = StanceOf(peer).sighting;
-    if (!seen || seen->leader == around.config.self || StanceOf(seen->leader).HasReleased(seen->ts)) continue;
+    if (!seen || seen->leader == view.config.self || StanceOf(seen->leader).HasReleased(seen->ts)) continue;
     if (latest && (latest->ts > seen->ts || (latest->ts == seen->ts && latest->recent))) continue;
     Reached(RarePath::kIncumbentKnownSecondHand);
     latest = seen;
-    latest->recent &= SpokeRecently(peer, around);
+    latest->recent &= SpokeRecently(peer, view);
   }
   return latest;
 }
 
-Rank Election::HighestCandidate(const Surroundings& around, bool standing) const {
-  RankSet candidates = around.current.Where([&](Rank peer) { return StanceOf(peer).candidate; });
-  if (standing) candidates.insert(around.config.self);
-  return (candidates & around.quorate).highest();
+Slot Election::HighestCandidate(const ClusterView& view, bool stands) const {
+  SlotSet candidates = view.current.Where([&](Slot peer) { return StanceOf(peer).candidate; });
+  if (stands) candidates.insert(view.config.self);
+  return (candidates & view.quorate).highest();
 }
 
-void Election::Lead(const Surroundings& around, const Bid& bid, EpochTs above, Write& out) {
-  const Rank self = around.config.self;
+void Election::Lead(const ClusterView& view, const Bid& bid, EpochTs above, Write& out) {
+  const Slot self = view.config.self;
   if (offer_) {
-    const auto refuses = [&](Rank peer) {
+    const auto refuses = [&](Slot peer) {
       return StanceOf(peer).trusted == self && StanceOf(peer).last_ts > offer_->offer.ts;
     };
-    if (offer_->offer.holding || around.current.Where(refuses).empty()) return;
+    if (offer_->offer.holding || view.current.Where(refuses).empty()) return;
     Reached(RarePath::kOfferJumped);
     Release();
   }
-  if (writing() || Before(promised_until_, around)) return;
+  if (writing() || Before(promised_until_, view)) return;
 
   above = std::max(above, record_.last_ts);
-  for (const Rank peer : around.config.peers()) above = std::max(above, StanceOf(peer).last_ts);
+  for (const Slot peer : view.config.peers()) above = std::max(above, StanceOf(peer).last_ts);
   offer_ =
-      OwnOffer{.offer = {.ts = around.OwnTsAbove(above), .lease = bid.lease, .holder = bid.holder}, .call = bid.call};
-  Promise({self, around.config.boot_id, offer_->offer.ts}, bid.lease, around, out);
+      OwnOffer{.offer = {.ts = view.OwnTsAbove(above), .lease = bid.lease, .holder = bid.holder}, .call = bid.call};
+  Promise({self, view.config.boot_id, offer_->offer.ts}, bid.lease, view, out);
 }
 
-void Election::Follow(Rank leader, const Surroundings& around, Write& out) {
+void Election::Follow(Slot leader, const ClusterView& view, Write& out) {
   const std::optional<Offer>& offer = StanceOf(leader).offer;
   if (!offer) return;
   if (offer->ts < record_.last_ts) {
@@ -205,46 +199,45 @@ void Election::Follow(Rank leader, const Surroundings& around, Write& out) {
     if (!offer->holding) return;
     Reached(RarePath::kHolderAcknowledgedBelowLastTs);
   }
-  if (const OfferId id{leader, around.peers[leader].boot, offer->ts}; id != record_.promised) {
-    if (Before(promised_until_, around)) return Reached(RarePath::kPromiseBlockedOffer);
+  if (const OfferId id{leader, view.peers[leader].boot, offer->ts}; id != record_.promised) {
+    if (Before(promised_until_, view)) return Reached(RarePath::kPromiseBlockedOffer);
     if (writing()) return;
-    Promise(id, offer->lease, around, out);
+    Promise(id, offer->lease, view, out);
   }
   renewing_ = true;
-  promised_until_ = std::max(promised_until_, around.peers[leader].current_at + record_.lease);
+  promised_until_ = std::max(promised_until_, view.peers[leader].current_at + record_.lease);
 }
 
-void Election::Show(const std::optional<Sighting>& incumbent, EpochTs forgotten, const Surroundings& around,
-                    Write& out) {
+void Election::Show(const std::optional<Sighting>& incumbent, EpochTs forgotten, const ClusterView& view, Write& out) {
   // This node may have shown a later epoch and then folded the name. That is longer ago than a recent sighting.
   const bool no_successor_forgotten = incumbent && (incumbent->recent || incumbent->ts > forgotten);
   if (no_successor_forgotten && incumbent->ts > record_.shown_ts && !writing()) {
     record_.shown_ts = incumbent->ts;
     record_.last_ts = std::max(record_.last_ts, incumbent->ts);
-    Store(around, out);
+    Store(view, out);
   }
   // A late report of an earlier epoch is not shown, nor is one that a restart could forget.
   shown_ = incumbent && incumbent->ts == synced_.shown_ts ? incumbent : std::nullopt;
 }
 
-void Election::Promise(OfferId id, Duration lease, const Surroundings& around, Write& out) {
+void Election::Promise(OfferId id, Duration lease, const ClusterView& view, Write& out) {
   record_.promised = id;
   record_.lease = lease;
   record_.last_ts = std::max(record_.last_ts, id.ts);
-  Store(around, out);
+  Store(view, out);
 }
 
 // The offer is this node's promise to itself, so both end here. Peers see it leave the table, and end theirs.
 void Election::Release() { offer_.reset(); }
 
-void Election::Store(const Surroundings& around, Write& out) {
+void Election::Store(const ClusterView& view, Write& out) {
   internal::ElectionRecord record;
   record.set_last_ts(record_.last_ts.value());
   record.set_shown_ts(record_.shown_ts.value());
   *record.mutable_promised() = record_.promised.ToRecord();
   record.set_lease_micros(record_.lease.count());
   out.Put(key_, record.SerializeAsString());
-  written_ = around.next_write;
+  written_ = view.next_write;
   stored_ = true;
 }
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "core/epoch/cluster_view.h"
 #include "core/epoch/stance.h"
-#include "core/epoch/surroundings.h"
 #include "core/storage/key_value.h"
 
 namespace epochcast::core {
@@ -38,14 +38,14 @@ class Election {
   // Takes up a name that may have been used before, though never above `ts`.
   void StartAbove(EpochTs ts);
   // For a learner: takes over whatever its lost disk may have promised.
-  void CopyFromPeers(const Surroundings& around, Write& out);
+  void CopyFromPeers(const ClusterView& view, Write& out);
   // Erases the election from the store, and returns the timestamp that the node must go on remembering.
   EpochTs Fold(Write& out);
 
-  void SetStance(Rank peer, std::optional<Stance> stance) { peers_[peer] = std::move(stance); }
+  void SetStance(Slot peer, std::optional<Stance> stance) { peers_[peer] = std::move(stance); }
 
   // An offer stands until its lease lapses or `bid` names another call, so keep the bid while a grant runs.
-  void Step(const Surroundings& around, const Bid* bid, Forgotten forgotten, Write& out);
+  void Step(const ClusterView& view, const Bid* bid, Forgotten forgotten, Write& out);
 
   const Stance& stance() const { return stance_; }
   std::optional<Lease> lease() const;
@@ -57,7 +57,7 @@ class Election {
   bool offering() const { return offer_.has_value(); }
   // A promise, an offer or a write runs here, or a peer is at work in it.
   bool busy() const { return busy_; }
-  bool HasStances(RankSet peers) const;
+  bool HasStances(SlotSet peers) const;
 
  private:
   struct Record {
@@ -72,25 +72,25 @@ class Election {
     Instant held_until = kLongAgo;
   };
 
-  const Stance& StanceOf(Rank peer) const;
-  bool Before(Instant deadline, const Surroundings& around);
-  bool SpokeRecently(Rank peer, const Surroundings& around);
+  const Stance& StanceOf(Slot peer) const;
+  bool Before(Instant deadline, const ClusterView& view);
+  bool SpokeRecently(Slot peer, const ClusterView& view);
 
-  void ReviewOffer(const Surroundings& around, const Bid* bid);
-  void CountAcknowledgements(const Surroundings& around);
-  void ReviewPromise(const Surroundings& around);
-  std::optional<Sighting> SightFirstHand(const Surroundings& around);
-  std::optional<Sighting> FindIncumbent(const Surroundings& around, std::optional<Sighting> first_hand);
-  Rank HighestCandidate(const Surroundings& around, bool standing) const;
-  void Lead(const Surroundings& around, const Bid& bid, EpochTs above, Write& out);
-  void Follow(Rank leader, const Surroundings& around, Write& out);
-  void Show(const std::optional<Sighting>& incumbent, EpochTs forgotten, const Surroundings& around, Write& out);
-  void Promise(OfferId id, Duration lease, const Surroundings& around, Write& out);
+  void ReviewOffer(const ClusterView& view, const Bid* bid);
+  void CountAcknowledgements(const ClusterView& view);
+  void ReviewPromise(const ClusterView& view);
+  std::optional<Sighting> SightFirstHand(const ClusterView& view);
+  std::optional<Sighting> FindIncumbent(const ClusterView& view, std::optional<Sighting> first_hand);
+  Slot HighestCandidate(const ClusterView& view, bool stands) const;
+  void Lead(const ClusterView& view, const Bid& bid, EpochTs above, Write& out);
+  void Follow(Slot leader, const ClusterView& view, Write& out);
+  void Show(const std::optional<Sighting>& incumbent, EpochTs forgotten, const ClusterView& view, Write& out);
+  void Promise(OfferId id, Duration lease, const ClusterView& view, Write& out);
   void Release();
-  void Store(const Surroundings& around, Write& out);
+  void Store(const ClusterView& view, Write& out);
 
   const std::string key_;
-  ByRank<std::optional<Stance>> peers_;
+  BySlot<std::optional<Stance>> peers_;
 
   // The record changes only while no write of it is pending, so it is either `synced_` or one step ahead.
   Record record_;

@@ -14,8 +14,8 @@
 namespace epochcast::core {
 
 // An election, with the clients that take part in it here.
-struct Contest {
-  explicit Contest(std::string election_name);
+struct HostedElection {
+  explicit HostedElection(std::string election_name);
 
   const std::string name;  // Empty for the cluster's own.
   Election election;
@@ -36,19 +36,19 @@ class ElectionTable {
   ElectionTable(const Config& config, const KeyValueReader& store, Instant now);
 
   // Returns whether the heartbeat's table could be applied.
-  bool Receive(Rank from, const internal::Heartbeat& heartbeat, bool echo_valid);
-  void Send(Rank to, bool heard, internal::Heartbeat& heartbeat) const;
-  // Drops a peer's stances. `around` must still describe its old boot, which promises to it are counted from.
-  void Forget(Rank peer, const Surroundings& around, EpochEffects& out);
+  bool Receive(Slot from, const internal::Heartbeat& heartbeat, bool echo_valid);
+  void Send(Slot to, bool heard, internal::Heartbeat& heartbeat) const;
+  // Drops a peer's stances. `view` must still describe its old boot, which promises to it are counted from.
+  void Forget(Slot peer, const ClusterView& view, EpochEffects& out);
   // For a learner: takes over every timestamp and promise that its lost disk may have had, and starts above `floor`.
-  void CopyFromPeers(const Surroundings& around, EpochTs floor, EpochEffects& out);
+  void CopyFromPeers(const ClusterView& view, EpochTs floor, EpochEffects& out);
 
-  // A contest stays valid while it has a watcher or a candidate.
-  Contest& Open(const std::string& name);
-  const Contest* Find(const std::string& name) const;
-  void Step(Contest& contest, const Surroundings& around, EpochEffects& out);
-  // Steps the contests that have news or a deadline. With `all`, or once per heartbeat, steps every one.
-  void StepDue(bool all, const Surroundings& around, EpochEffects& out);
+  // A hosted stays valid while it has a watcher or a candidate.
+  HostedElection& Open(const std::string& name);
+  const HostedElection* Find(const std::string& name) const;
+  void Step(HostedElection& hosted, const ClusterView& view, EpochEffects& out);
+  // Steps the elections that have news or a deadline. With `all`, or once per heartbeat, steps every one.
+  void StepDue(bool all, const ClusterView& view, EpochEffects& out);
   void OnSynced();
   // Gives up the cluster's own election, and every other as its holder lets go.
   void Stop(EpochEffects& out);
@@ -57,22 +57,22 @@ class ElectionTable {
   bool TakeChanged() { return std::exchange(changed_, false); }
   bool offering() const;
   size_t live() const { return live_; }
-  const std::map<std::string, Contest>& contests() const { return contests_; }
+  const std::map<std::string, HostedElection>& elections() const { return elections_; }
 
  private:
-  void Queue(Contest& contest);
-  void ClearStances(Rank peer);
-  void Publish(Contest& contest);
-  void Fold(Contest& contest, Write& out);
+  void Queue(HostedElection& hosted);
+  void ClearStances(Slot peer);
+  void Publish(HostedElection& hosted);
+  void Fold(HostedElection& hosted, Write& out);
 
   const Config& config_;
   const Bid own_bid_;
-  std::map<std::string, Contest> contests_;
+  std::map<std::string, HostedElection> elections_;
   TableSync<std::string> sync_;
   EpochTs forgotten_ts_;
   EpochTs peers_forgotten_ts_;
 
-  std::vector<Contest*> queue_;
+  std::vector<HostedElection*> queue_;
   std::vector<std::string> writing_;
   Instant next_sweep_ = kLongAgo;
   size_t live_ = 0;

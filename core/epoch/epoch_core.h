@@ -36,8 +36,8 @@ class EpochCore {
   EpochCore(Config config, const KeyValueReader& store, Moment moment);
   EpochCore(const EpochCore&) = delete;
 
-  void OnPeerMessage(Rank from, Incoming&& message, Moment moment);
-  void OnLinkUp(Rank peer);
+  void OnPeerMessage(Slot from, Incoming&& message, Moment moment);
+  void OnLinkUp(Slot peer);
   // Every write through `id` is synced.
   void OnSynced(WriteId id, Moment moment);
   void OnRequest(CallId call, Request&& request, Moment moment);
@@ -55,7 +55,7 @@ class EpochCore {
 
  private:
   struct Call {
-    Contest* contest;  // Null for the eventual sequence.
+    HostedElection* hosted;  // Null for the eventual sequence.
     bool campaigning;
   };
 
@@ -74,14 +74,14 @@ class EpochCore {
   void Survey(Instant now);
   void Learn(Moment moment);
   void NoteOwnEpoch();
-  internal::Heartbeat Compose(Rank to);
+  internal::Heartbeat Compose(Slot to);
 
   const Config config_;
   EpochEffects out_;
   Membership membership_;
-  Surroundings around_;
-  bool surroundings_changed_ = true;
-  ByRank<std::optional<int64_t>> echoes_;
+  ClusterView view_;
+  bool view_changed_ = true;
+  BySlot<std::optional<int64_t>> echoes_;
 
   EventualSequence eventual_;
   Watchers eventual_watchers_;

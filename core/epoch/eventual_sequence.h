@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "core/epoch/calls.h"
-#include "core/epoch/surroundings.h"
+#include "core/epoch/cluster_view.h"
 #include "core/storage/key_value.h"
 
 namespace epochcast::core {
@@ -14,24 +14,24 @@ class EventualSequence {
  public:
   explicit EventualSequence(const KeyValueReader& store);
 
-  void OnEntry(Rank from, const internal::EventualEntry& entry) { peers_[from] = entry; }
-  void Forget(Rank peer) { peers_[peer].Clear(); }
+  void OnEntry(Slot from, const internal::EventualEntry& entry) { peers_[from] = entry; }
+  void Forget(Slot peer) { peers_[peer].Clear(); }
   // For a learner: starts the latest epoch that any peer has.
-  void CopyFromPeers(const Surroundings& around, Write& out);
+  void CopyFromPeers(const ClusterView& view, Write& out);
   // Returns whether `entry` changed.
-  bool Step(const Surroundings& around, NodeEffects& out);
+  bool Step(const ClusterView& view, NodeEffects& out);
 
   const internal::EventualEntry& entry() const { return entry_; }
   const std::optional<Epoch>& epoch() const { return epoch_; }
 
  private:
-  Rank ChooseTrusted(const Surroundings& around, NodeEffects& out);
-  EpochTs HighestTs(RankSet peers) const;
-  void Lead(const Surroundings& around, Write& out);
-  void Follow(Rank leader, const Surroundings& around, Write& out);
-  void Start(EpochTs ts, const Surroundings& around, Write& out);
+  Slot ChooseTrusted(const ClusterView& view, NodeEffects& out);
+  EpochTs HighestTs(SlotSet peers) const;
+  void Lead(const ClusterView& view, Write& out);
+  void Follow(Slot leader, const ClusterView& view, Write& out);
+  void Start(EpochTs ts, const ClusterView& view, Write& out);
 
-  ByRank<internal::EventualEntry> peers_;
+  BySlot<internal::EventualEntry> peers_;
   EpochTs last_ts_;
   WriteId last_ts_written_;
   bool offering_ = false;

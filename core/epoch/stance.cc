@@ -14,7 +14,7 @@ Duration LeaseOf(uint64_t micros) { return Duration(std::min<uint64_t>(micros, k
 }  // namespace
 
 OfferId OfferId::FromRecord(const internal::OfferId& record) {
-  return {Rank(record.leader()), BootId(record.boot_id()), EpochTs(record.ts())};
+  return {Slot(record.leader()), BootId(record.boot_id()), EpochTs(record.ts())};
 }
 
 internal::OfferId OfferId::ToRecord() const {
@@ -25,10 +25,10 @@ internal::OfferId OfferId::ToRecord() const {
   return record;
 }
 
-Stance Stance::FromEntry(const internal::ElectionEntry& entry, RankSet members) {
+Stance Stance::FromEntry(const internal::ElectionEntry& entry, SlotSet members) {
   Stance stance{
       .candidate = entry.candidate(),
-      .trusted = Rank(entry.trusted()),
+      .trusted = Slot(entry.trusted()),
       .last_ts = EpochTs(entry.last_ts()),
       .lease = LeaseOf(entry.lease_micros()),
       .acknowledged = OfferId::FromRecord(entry.acknowledged()),
@@ -36,8 +36,8 @@ Stance Stance::FromEntry(const internal::ElectionEntry& entry, RankSet members) 
   if (const internal::Offer& offer = entry.offer(); offer.ts() != 0) {
     stance.offer = Offer{EpochTs(offer.ts()), LeaseOf(offer.lease_micros()), offer.holding(), Share(offer.holder())};
   }
-  if (const internal::Sighting& seen = entry.sighting(); members.contains(Rank(seen.leader()))) {
-    stance.sighting = Sighting{Rank(seen.leader()), EpochTs(seen.ts()), Share(seen.holder()), seen.recent()};
+  if (const internal::Sighting& seen = entry.sighting(); members.contains(Slot(seen.leader()))) {
+    stance.sighting = Sighting{Slot(seen.leader()), EpochTs(seen.ts()), Share(seen.holder()), seen.recent()};
   }
   return stance;
 }

@@ -6,7 +6,7 @@
 
 #include "core/ids.h"
 #include "core/time.h"
-#include "epochcast/internal/peer.pb.h"
+#include "epochcast/internal/control.pb.h"
 
 namespace epochcast::core {
 
@@ -18,7 +18,7 @@ struct OfferId {
   internal::OfferId ToRecord() const;
   bool operator==(const OfferId&) const = default;
 
-  Rank leader;
+  Slot leader;
   BootId boot;
   EpochTs ts;
 };
@@ -36,15 +36,15 @@ struct Offer {
 struct Sighting {
   bool operator==(const Sighting&) const = default;
 
-  Rank leader;
+  Slot leader;
   EpochTs ts;
   Holder holder;
   bool recent = false;
 };
 
-// What one node says about one election. ElectionEntry in peer.proto explains the fields.
+// What one node says about one election. ElectionEntry in control.proto explains the fields.
 struct Stance {
-  static Stance FromEntry(const internal::ElectionEntry& entry, RankSet members);
+  static Stance FromEntry(const internal::ElectionEntry& entry, SlotSet members);
   void ToEntry(internal::ElectionEntry& entry) const;
   bool operator==(const Stance&) const = default;
 
@@ -52,7 +52,7 @@ struct Stance {
   bool HasReleased(EpochTs ts) const { return last_ts >= ts && !(offer && offer->ts == ts); }
 
   bool candidate = false;
-  Rank trusted;
+  Slot trusted;
   EpochTs last_ts;
   Duration lease{};
   std::optional<Offer> offer;

@@ -8,7 +8,7 @@
 
 namespace epochcast::core {
 
-internal::Hello MakeHello(const Config& config, ClusterId cluster, Rank to) {
+internal::Hello MakeHello(const Config& config, ClusterId cluster, Slot to) {
   internal::Hello hello;
   hello.set_wire_version(kWireVersion);
   for (const std::string& member : config.members) hello.add_members(member);
@@ -18,7 +18,7 @@ internal::Hello MakeHello(const Config& config, ClusterId cluster, Rank to) {
   return hello;
 }
 
-absl::StatusOr<Rank> CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello) {
+absl::StatusOr<Slot> CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello) {
   const std::string& self = config.NameOf(config.self);
   const auto refuse = [&](const auto&... cause) {
     return absl::FailedPreconditionError(absl::StrCat(self, " refuses ", Quote(hello.from()), ": ", cause...));
@@ -31,7 +31,7 @@ absl::StatusOr<Rank> CheckHello(const Config& config, ClusterId cluster, const i
                   Quote(config.NamesOf(config.everyone())), "; give every node the same names in --members");
   }
   if (hello.to() != self) return refuse("it meant to reach ", Quote(hello.to()), "; check the addresses in --members");
-  const Rank from = config.RankOf(hello.from());
+  const Slot from = config.SlotOf(hello.from());
   if (!config.peers().contains(from)) return refuse("that is not the name of another member; check --name");
   if (cluster && hello.cluster_id() != 0 && hello.cluster_id() != cluster.value()) {
     return refuse("it belongs to cluster ", absl::Hex(hello.cluster_id(), absl::kZeroPad16), ", not ",

@@ -12,9 +12,9 @@ namespace epochcast::core {
 
 inline constexpr uint32_t kWireVersion = 1;
 
-internal::Hello MakeHello(const Config& config, ClusterId cluster, Rank to);
+internal::Hello MakeHello(const Config& config, ClusterId cluster, Slot to);
 
-// The sender's rank, or FAILED_PRECONDITION with what does not match. `cluster` is 0 before founding.
-absl::StatusOr<Rank> CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello);
+// The sender's slot, or FAILED_PRECONDITION with what does not match. `cluster` is 0 before founding.
+absl::StatusOr<Slot> CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello);
 
 }  // namespace epochcast::core

@@ -15,14 +15,14 @@ Membership::Membership(const Config& config, Lane lane, Timing timing, const Key
       roster_(config, lane, store, moment),
       next_pulse_(moment.now) {}
 
-Membership::Arrival Membership::Receive(Rank from, const internal::Envelope& envelope, Instant now, NodeEffects& out) {
+Membership::Arrival Membership::Receive(Slot from, const internal::Envelope& envelope, Instant now, NodeEffects& out) {
   if (!config_.peers().contains(from)) return {};
-  if (roster_.TakeChallenge(from, envelope)) Owe(RankSet::Of(from));
-  const Acquaintance acquaintance = roster_.Admit(from, envelope, out);
-  if (acquaintance == Acquaintance::kStale || acquaintance == Acquaintance::kUnproven) return {};
+  if (roster_.TakeChallenge(from, envelope)) Owe(SlotSet::Of(from));
+  const Recognition recognition = roster_.Admit(from, envelope, out);
+  if (recognition == Recognition::kStale || recognition == Recognition::kUnproven) return {};
 
   Peer& peer = peers_[from];
-  const bool new_boot = acquaintance != Acquaintance::kSameBoot;
+  const bool new_boot = recognition != Recognition::kSameBoot;
   if (new_boot) {
     peer = {};
     census_probe_ = 0;
@@ -31,14 +31,14 @@ Membership::Arrival Membership::Receive(Rank from, const internal::Envelope& env
     Reached(RarePath::kLateMessageDropped);
     return {.new_boot = new_boot};
   }
-  if (peer.report.serial == 0 || envelope.probe() > peer.report.probe) Owe(RankSet::Of(from));
+  if (peer.report.serial == 0 || envelope.probe() > peer.report.probe) Owe(SlotSet::Of(from));
 
   const bool knows_us = envelope.known_boot_id() == config_.boot_id.value();
   peer.heard_at = now;
   peer.report = {
       .standing = envelope.standing(),
-      .reaches = RankSet::FromBits(envelope.reaches()) & config_.everyone(),
-      .hears_us = knows_us && RankSet::FromBits(envelope.hears()).contains(config_.self),
+      .reaches = SlotSet::FromBits(envelope.reaches()) & config_.everyone(),
+      .hears_us = knows_us && SlotSet::FromBits(envelope.hears()).contains(config_.self),
       .shut_out_our_past = knows_us && envelope.known_durably(),
       .stalled = envelope.stalled(),
       .quorate = envelope.quorate(),
@@ -50,7 +50,7 @@ Membership::Arrival Membership::Receive(Rank from, const internal::Envelope& env
   return {.new_boot = new_boot, .usable = same_cluster, .echoes_valid = knows_us};
 }
 
-void Membership::OnTableApplied(Rank from, const internal::Envelope& envelope, Instant now) {
+void Membership::OnTableApplied(Slot from, const internal::Envelope& envelope, Instant now) {
   peers_[from].current_at = now;
   if (envelope.known_boot_id() == config_.boot_id.value()) peers_[from].answered = envelope.probe_echo();
 }
@@ -60,8 +60,8 @@ void Membership::OnSynced(WriteId id) {
 }
 
 bool Membership::Refresh(Instant now, NodeEffects& out) {
-  const RankSet self = RankSet::Of(config_.self);
-  const RankSet reached_before = reaches_;
+  const SlotSet self = SlotSet::Of(config_.self);
+  const SlotSet reached_before = reaches_;
   const auto told = [&] { return std::tuple(hears_, reaches_, stalled_, quorate_ & self); };
   const auto seen = [&] { return std::tuple(current_, voters_, quorate_); };
   const auto told_before = told();
@@ -72,9 +72,9 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
     out.WakeBy(since + config_.lease);
     return true;
   };
-  hears_ = config_.peers().Where([&](Rank peer) { return fresh(peers_[peer].heard_at); });
-  current_ = hears_.Where([&](Rank peer) { return fresh(peers_[peer].current_at); });
-  reaches_ = hears_.Where([&](Rank peer) { return ReportOf(peer).hears_us; });
+  hears_ = config_.peers().Where([&](Slot peer) { return fresh(peers_[peer].heard_at); });
+  current_ = hears_.Where([&](Slot peer) { return fresh(peers_[peer].current_at); });
+  reaches_ = hears_.Where([&](Slot peer) { return ReportOf(peer).hears_us; });
 
   if (const bool stalled = roster_.writing_since() <= now - timing_.stall_after; stalled != stalled_) {
     stalled_ = stalled;
@@ -83,10 +83,10 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
                           stalled ? "are stalled: the disk does not finish a sync" : "are moving again"));
   }
   voters_ = hears_.Where(
-      [&](Rank peer) { return ReportOf(peer).standing == internal::STANDING_VOTER && !ReportOf(peer).stalled; });
+      [&](Slot peer) { return ReportOf(peer).standing == internal::STANDING_VOTER && !ReportOf(peer).stalled; });
   if (roster_.standing() == internal::STANDING_VOTER && !stalled_) voters_ = voters_ | self;
-  quorate_ = hears_.Where([&](Rank peer) { return ReportOf(peer).quorate; });
-  if (config_.IsMajority(voters_ & (reaches_ | self))) quorate_ = quorate_ | self;
+  quorate_ = hears_.Where([&](Slot peer) { return ReportOf(peer).quorate; });
+  if (config_.quorum().IsMajority(voters_ & (reaches_ | self))) quorate_ = quorate_ | self;
 
   // A store that has just begun to vote gets as long as any other to find its majority.
   const bool voting = roster_.standing() == internal::STANDING_VOTER;
@@ -99,29 +99,29 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
   return told() != told_before || seen() != seen_before;
 }
 
-void Membership::NoteLinks(RankSet reached_before, NodeEffects& out) const {
+void Membership::NoteLinks(SlotSet reached_before, NodeEffects& out) const {
   if (reaches_ == reached_before) return;
   const char* link = lane_ == Lane::kControl ? "control" : "replicate";
-  for (const Rank peer : reaches_ - reached_before) {
+  for (const Slot peer : reaches_ - reached_before) {
     out.Note(Notice::Level::kInfo, absl::StrCat(link, " link to ", config_.NameOf(peer), " is up"));
   }
-  for (const Rank peer : reached_before - reaches_) {
+  for (const Slot peer : reached_before - reaches_) {
     out.Note(Notice::Level::kWarning,
              absl::StrCat(link, " link to ", config_.NameOf(peer),
                           " is down: ", hears_.contains(peer) ? "it does not hear us" : "silent for a lease"));
   }
 }
 
-RankSet Membership::TakeDue(Instant now, NodeEffects& out) {
+SlotSet Membership::TakeDue(Instant now, NodeEffects& out) {
   if (now >= next_pulse_) {
     Owe(config_.peers());
     next_pulse_ = now + timing_.pulse;
   }
   out.WakeBy(next_pulse_);
-  return roster_.booted() ? std::exchange(owed_, {}) : RankSet();
+  return roster_.booted() ? std::exchange(owed_, {}) : SlotSet();
 }
 
-void Membership::Address(Rank to, internal::Envelope& envelope) {
+void Membership::Address(Slot to, internal::Envelope& envelope) {
   const Report& report = ReportOf(to);
   roster_.Address(to, /*with_history=*/!hears_.contains(to) || !report.shut_out_our_past, envelope);
   envelope.set_serial(++serial_);
@@ -139,14 +139,14 @@ uint64_t Membership::Probe() {
   return ++probe_;
 }
 
-bool Membership::TakeCensus(RankSet peers) {
+bool Membership::TakeCensus(SlotSet peers) {
   if (std::exchange(census_peers_, peers) != peers) census_probe_ = 0;
   if (census_probe_ == 0 && CensusLaggards().empty()) census_probe_ = Probe();
   return CensusLaggards().empty();
 }
 
-RankSet Membership::CensusLaggards() const {
-  return census_peers_.Where([&](Rank peer) {
+SlotSet Membership::CensusLaggards() const {
+  return census_peers_.Where([&](Slot peer) {
     return census_probe_ == 0 ? !ReportOf(peer).shut_out_our_past : !HasAnswered(peer, census_probe_);
   });
 }
@@ -161,7 +161,7 @@ absl::Status Membership::CheckVoter() const {
   const auto unavailable = [&](const auto&... cause) {
     return absl::UnavailableError(absl::StrCat(config_.NameOf(config_.self), cause...));
   };
-  const RankSet missing = config_.peers() - reaches_;
+  const SlotSet missing = config_.peers() - reaches_;
   if (roster_.standing() == internal::STANDING_LEARNER) {
     if ((missing - left_out()).empty()) return unavailable(" is a learner, and is still copying from the others");
     return unavailable(" is a learner, and must copy from every member. It waits for ",
@@ -189,8 +189,8 @@ absl::Status Membership::CheckQuorate(Instant now) const {
 
 absl::Status Membership::NoMajority() const {
   return absl::UnavailableError(absl::StrCat(
-      config_.NameOf(config_.self), " has no majority: it needs ", config_.majority(), " of ", config_.members.size(),
-      " members, and is without ", config_.NamesOf(config_.peers() - (reaches_ & voters_))));
+      config_.NameOf(config_.self), " has no majority: it needs ", config_.quorum().size(), " of ",
+      config_.members.size(), " members, and is without ", config_.NamesOf(config_.peers() - (reaches_ & voters_))));
 }
 
 }  // namespace epochcast::core

@@ -26,28 +26,28 @@ class Membership {
 
   Membership(const Config& config, Lane lane, Timing timing, const KeyValueReader& store, Moment moment);
 
-  Arrival Receive(Rank from, const internal::Envelope& envelope, Instant now, NodeEffects& out);
+  Arrival Receive(Slot from, const internal::Envelope& envelope, Instant now, NodeEffects& out);
   // The table in that message is applied, so this node knows the sender's state as of then.
-  void OnTableApplied(Rank from, const internal::Envelope& envelope, Instant now);
+  void OnTableApplied(Slot from, const internal::Envelope& envelope, Instant now);
   void OnSynced(WriteId id);
   // Brings the sets below up to `now`, and returns whether any changed.
   bool Refresh(Instant now, NodeEffects& out);
 
-  void Owe(RankSet peers) { owed_ = owed_ | peers; }
+  void Owe(SlotSet peers) { owed_ = owed_ | peers; }
   // The peers to write to now. Each needs an envelope from Address.
-  RankSet TakeDue(Instant now, NodeEffects& out);
-  void Address(Rank to, internal::Envelope& envelope);
+  SlotSet TakeDue(Instant now, NodeEffects& out);
+  void Address(Slot to, internal::Envelope& envelope);
 
   // Asks every peer for its state as of now or later.
   uint64_t Probe();
-  bool HasAnswered(Rank peer, uint64_t probe) const { return peers_[peer].answered >= probe; }
+  bool HasAnswered(Slot peer, uint64_t probe) const { return peers_[peer].answered >= probe; }
   // Whether all of `peers` have shut out this node's past for good, and have each reported after the last of them did.
   // Call it until they have.
-  bool TakeCensus(RankSet peers);
+  bool TakeCensus(SlotSet peers);
   // Whether a learner has such a report from everyone that it needs one from.
   bool LearnerHasCensus(Instant now);
   // Members that a learner may do without, and does not hear.
-  RankSet left_out() const { return (config_.join_without & config_.peers()) - hears_; }
+  SlotSet left_out() const { return (config_.join_without & config_.peers()) - hears_; }
 
   // UNAVAILABLE, with the cause, until this store votes.
   absl::Status CheckVoter() const;
@@ -57,17 +57,17 @@ class Membership {
   absl::Status CheckQuorate(Instant now) const;
 
   // These hold peers only.
-  RankSet hears() const { return hears_; }
-  RankSet reaches() const { return reaches_; }
-  RankSet current() const { return current_; }  // Heard, and their tables are known.
+  SlotSet hears() const { return hears_; }
+  SlotSet reaches() const { return reaches_; }
+  SlotSet current() const { return current_; }  // Heard, and their tables are known.
   // These may hold this node too.
-  RankSet voters() const { return voters_; }    // Heard, and not stalled.
-  RankSet quorate() const { return quorate_; }  // Heard, and reaching a majority of voters.
+  SlotSet voters() const { return voters_; }    // Heard, and not stalled.
+  SlotSet quorate() const { return quorate_; }  // Heard, and reaching a majority of voters.
 
   // The envelope that `peer` sent last, less its lists.
   struct Report {
     internal::Standing standing = internal::STANDING_UNSPECIFIED;
-    RankSet reaches;
+    SlotSet reaches;
     bool hears_us = false;
     bool shut_out_our_past = false;
     bool stalled = false;
@@ -76,8 +76,8 @@ class Membership {
     uint64_t serial_echo = 0;
     uint64_t probe = 0;
   };
-  const Report& ReportOf(Rank peer) const { return peers_[peer].report; }
-  Instant CurrentAt(Rank peer) const { return peers_[peer].current_at; }
+  const Report& ReportOf(Slot peer) const { return peers_[peer].report; }
+  Instant CurrentAt(Slot peer) const { return peers_[peer].current_at; }
   uint64_t next_serial() const { return serial_ + 1; }
   bool stalled() const { return stalled_; }
   bool owes() const { return !owed_.empty(); }
@@ -93,28 +93,28 @@ class Membership {
     uint64_t answered = 0;
   };
 
-  RankSet CensusLaggards() const;
+  SlotSet CensusLaggards() const;
   absl::Status NoMajority() const;
-  void NoteLinks(RankSet reached_before, NodeEffects& out) const;
+  void NoteLinks(SlotSet reached_before, NodeEffects& out) const;
 
   const Config& config_;
   const Lane lane_;
   const Timing timing_;
   const Instant booted_at_;
   Roster roster_;
-  ByRank<Peer> peers_;
+  BySlot<Peer> peers_;
 
-  RankSet hears_, reaches_, current_, voters_, quorate_;
+  SlotSet hears_, reaches_, current_, voters_, quorate_;
   bool stalled_ = false;
   Instant inquorate_since_ = kNever;
   Instant cut_off_since_ = kNever;
 
-  RankSet owed_;
+  SlotSet owed_;
   Instant next_pulse_;
   uint64_t serial_ = 0;
   uint64_t probe_ = 0;
   uint64_t census_probe_ = 0;
-  RankSet census_peers_;
+  SlotSet census_peers_;
 };
 
 }  // namespace epochcast::core

@@ -31,35 +31,35 @@ Roster::Roster(const Config& config, Lane lane, const KeyValueReader& store, Mom
 
   // Tokens that were handed out after the backup are known to nobody, but each is far below the time in microseconds.
   if (founding_.backup_id() != 0 && founding_.cluster_id() == 0) {
-    founding_.set_floor_ts(std::max<uint64_t>(founding_.floor_ts(), std::max<int64_t>(moment.wall_micros, 0)));
+    founding_.set_start_ts(std::max<uint64_t>(founding_.start_ts(), std::max<int64_t>(moment.wall_micros, 0)));
   }
 }
 
-bool Roster::TakeChallenge(Rank from, const internal::Envelope& envelope) {
+bool Roster::TakeChallenge(Slot from, const internal::Envelope& envelope) {
   return std::exchange(challenges_[from], envelope.challenge()) != envelope.challenge();
 }
 
-Acquaintance Roster::Admit(Rank from, const internal::Envelope& envelope, NodeEffects& out) {
+Recognition Roster::Admit(Slot from, const internal::Envelope& envelope, NodeEffects& out) {
   const std::string& name = config_.NameOf(from);
   if (founding_.cluster_id() != 0 && envelope.cluster_id() != 0 && envelope.cluster_id() != founding_.cluster_id()) {
-    return Acquaintance::kUnproven;
+    return Recognition::kUnproven;
   }
 
   Peer& peer = peers_[from];
   internal::RosterRecord::Peer& known = *record_.mutable_peers(static_cast<int>(from.value()) - 1);
   const bool met_before = known.store_id() != 0;
   const uint64_t writes_before = known.writes();
-  const Acquaintance acquaintance = Meet(envelope, /*fresh=*/envelope.challenge_echo() == ChallengeFor(from), known);
-  if (acquaintance == Acquaintance::kUnproven) return acquaintance;
-  WeighAccusation(from, envelope, acquaintance, out);
-  if (acquaintance == Acquaintance::kStale) {
+  const Recognition recognition = Meet(envelope, /*fresh=*/envelope.challenge_echo() == ChallengeFor(from), known);
+  if (recognition == Recognition::kUnproven) return recognition;
+  WeighAccusation(from, envelope, recognition, out);
+  if (recognition == Recognition::kStale) {
     Reached(RarePath::kStaleBootRefused);
     peer.stale_boot = BootId(envelope.boot_id());
-    return acquaintance;
+    return recognition;
   }
-  if (acquaintance != Acquaintance::kSameBoot) {
-    if (acquaintance == Acquaintance::kNewBoot) Reached(RarePath::kPeerRebooted);
-    if (acquaintance == Acquaintance::kNewStore && met_before) {
+  if (recognition != Recognition::kSameBoot) {
+    if (recognition == Recognition::kNewBoot) Reached(RarePath::kPeerRebooted);
+    if (recognition == Recognition::kNewStore && met_before) {
       Reached(RarePath::kPeerReplaced);
       Note(Notice::Level::kInfo, absl::StrCat(name, " has a new store, and its old one is shut out"), out);
     }
@@ -75,18 +75,18 @@ Acquaintance Roster::Admit(Rank from, const internal::Envelope& envelope, NodeEf
     const bool fits = founding_.backup_id() == 0 || founding_.backup_id() == envelope.founding().backup_id();
     if (peer.in_cluster && fits) Join(envelope.founding(), out);
   }
-  return acquaintance;
+  return recognition;
 }
 
 // A stale store takes every member that was replaced since for stale. So a voter doubts a sender that itself seems
 // stale, unless a majority accepts that sender, or more members accuse it than may have lost their disks. Two nodes
 // that only doubted each other would stay apart for good.
-void Roster::WeighAccusation(Rank from, const internal::Envelope& envelope, Acquaintance sender, NodeEffects& out) {
-  accusers_ = accusers_ - RankSet::Of(from);
+void Roster::WeighAccusation(Slot from, const internal::Envelope& envelope, Recognition sender, NodeEffects& out) {
+  accusers_ = accusers_ - SlotSet::Of(from);
   if (envelope.stale_boot_id() != config_.boot_id.value()) return;
   accusers_.insert(from);
-  const bool doubtful = sender == Acquaintance::kStale && !envelope.quorate();
-  const bool outnumbered = !config_.IsMajority(config_.everyone() - accusers_);
+  const bool doubtful = sender == Recognition::kStale && !envelope.quorate();
+  const bool outnumbered = config_.quorum().Blocks(accusers_);
   if (doubtful && !outnumbered && record_.standing() == internal::STANDING_VOTER) return;
   if (std::exchange(out.store_is_stale, true)) return;
   out.Note(Notice::Level::kWarning,
@@ -94,22 +94,22 @@ void Roster::WeighAccusation(Rank from, const internal::Envelope& envelope, Acqu
                         "It votes again once it has copied from every member"));
 }
 
-RankSet Roster::strangers() const {
+SlotSet Roster::strangers() const {
   return config_.peers().Where(
-      [&](Rank peer) { return peers_[peer].start && peers_[peer].start->backup_id() != founding_.backup_id(); });
+      [&](Slot peer) { return peers_[peer].start && peers_[peer].start->backup_id() != founding_.backup_id(); });
 }
 
-void Roster::FoundIfAllWait(RankSet reached, NodeEffects& out) {
-  if (founding_.cluster_id() != 0 || config_.self != Rank(1)) return;
-  const RankSet waiting = reached.Where([&](Rank peer) { return peers_[peer].start && !peers_[peer].in_cluster; });
+void Roster::FoundIfAllWait(SlotSet reached, NodeEffects& out) {
+  if (founding_.cluster_id() != 0 || config_.self != Slot(1)) return;
+  const SlotSet waiting = reached.Where([&](Slot peer) { return peers_[peer].start && !peers_[peer].in_cluster; });
   if (waiting - strangers() != config_.peers()) return;
 
   internal::Founding founding = founding_;
   founding.set_cluster_id(record_.store_id());
   founding.add_store_ids(record_.store_id());
-  for (const Rank peer : config_.peers()) {
+  for (const Slot peer : config_.peers()) {
     founding.add_store_ids(Known(peer).store_id());
-    founding.set_floor_ts(std::max(founding.floor_ts(), peers_[peer].start->floor_ts()));
+    founding.set_start_ts(std::max(founding.start_ts(), peers_[peer].start->start_ts()));
   }
   Join(founding, out);
 }
@@ -134,7 +134,7 @@ void Roster::BecomeVoter(NodeEffects& out) {
                                      : "copied the members' logs: this node counts for broadcast");
 }
 
-void Roster::Address(Rank to, bool with_history, internal::Envelope& envelope) const {
+void Roster::Address(Slot to, bool with_history, internal::Envelope& envelope) const {
   const Peer& peer = peers_[to];
   envelope.set_cluster_id(cluster().value());
   envelope.set_store_id(record_.store_id());
@@ -165,7 +165,7 @@ void Roster::FinishWrite(Instant now, NodeEffects& out) {
 
 bool Roster::OnSynced(WriteId id) {
   const internal::Standing standing_before = standing_;
-  const RankSet newly_met = config_.peers().Where([&](Rank peer) { return peers_[peer].met_in > synced_write_; });
+  const SlotSet newly_met = config_.peers().Where([&](Slot peer) { return peers_[peer].met_in > synced_write_; });
   const bool first = !booted();
   for (; !pending_.empty() && pending_.front().id <= id; pending_.pop_front()) {
     synced_write_ = pending_.front().id;

@@ -6,7 +6,7 @@
 
 #include "core/config.h"
 #include "core/effects.h"
-#include "core/membership/acquaintance.h"
+#include "core/membership/recognition.h"
 #include "core/storage/keys.h"
 #include "epochcast/internal/peer.pb.h"
 
@@ -19,14 +19,14 @@ class Roster {
   Roster(const Config& config, Lane lane, const KeyValueReader& store, Moment moment);
 
   // Call it for every message, whoever the sender turns out to be. Returns whether there is a new challenge to echo.
-  bool TakeChallenge(Rank from, const internal::Envelope& envelope);
+  bool TakeChallenge(Slot from, const internal::Envelope& envelope);
   // Shuts out the sender's earlier boots and stores, and joins its cluster if this store has none.
-  Acquaintance Admit(Rank from, const internal::Envelope& envelope, NodeEffects& out);
+  Recognition Admit(Slot from, const internal::Envelope& envelope, NodeEffects& out);
   // Founds the cluster if that falls to this node, and every peer is among the `reached` and waits for it too.
-  void FoundIfAllWait(RankSet reached, NodeEffects& out);
+  void FoundIfAllWait(SlotSet reached, NodeEffects& out);
   // Call it in the write that completes what a learner has copied.
   void BecomeVoter(NodeEffects& out);
-  void Address(Rank to, bool with_history, internal::Envelope& envelope) const;
+  void Address(Slot to, bool with_history, internal::Envelope& envelope) const;
 
   // Completes `out.write`, if anything needs writing.
   void FinishWrite(Instant now, NodeEffects& out);
@@ -47,9 +47,9 @@ class Roster {
 
   bool learning() const { return standing_ == internal::STANDING_LEARNER && record_.standing() == standing_; }
   const internal::Founding& founding() const { return founding_; }
-  BootId BootOf(Rank peer) const { return BootId(Known(peer).boot().id()); }
+  BootId BootOf(Slot peer) const { return BootId(Known(peer).boot().id()); }
   // Peers that start from another backup than this store, or from none.
-  RankSet strangers() const;
+  SlotSet strangers() const;
 
  private:
   struct PendingWrite {
@@ -65,11 +65,11 @@ class Roster {
     std::optional<internal::Founding> start;  // What it would found a cluster from, or has.
   };
 
-  const internal::RosterRecord::Peer& Known(Rank peer) const {
+  const internal::RosterRecord::Peer& Known(Slot peer) const {
     return record_.peers(static_cast<int>(peer.value()) - 1);
   }
-  uint64_t ChallengeFor(Rank peer) const { return config_.boot_id.value() + peers_[peer].met_in.value(); }
-  void WeighAccusation(Rank from, const internal::Envelope& envelope, Acquaintance sender, NodeEffects& out);
+  uint64_t ChallengeFor(Slot peer) const { return config_.boot_id.value() + peers_[peer].met_in.value(); }
+  void WeighAccusation(Slot from, const internal::Envelope& envelope, Recognition sender, NodeEffects& out);
   void Join(const internal::Founding& founding, NodeEffects& out);
   void Note(Notice::Level level, std::string text, NodeEffects& out) const;
 
@@ -77,9 +77,9 @@ class Roster {
   const Lane lane_;
   internal::RosterRecord record_;
   internal::Founding founding_;
-  ByRank<Peer> peers_;
-  ByRank<uint64_t> challenges_;  // The latest from each peer.
-  RankSet accusers_;             // Peers that take this store for stale.
+  BySlot<Peer> peers_;
+  BySlot<uint64_t> challenges_;  // The latest from each peer.
+  SlotSet accusers_;             // Peers that take this store for stale.
 
   bool changed_ = true;
   // Peers' write counts are stored lazily, and storing them counts as no write, or an idle cluster would never rest.

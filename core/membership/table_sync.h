@@ -48,7 +48,7 @@ class TableSync {
   // Fills in `span`, and calls `add(key)` for each key that changed or was removed in it. A peer that is not `heard`
   // may have restarted unnoticed, so it gets the whole table.
   template <class Add>
-  void Send(Rank to, bool heard, internal::TableSpan& span, Add add) const {
+  void Send(Slot to, bool heard, internal::TableSpan& span, Add add) const {
     const Peer& peer = peers_[to];
     if (heard && peer.has != 0 && peer.has < horizon_) Reached(RarePath::kWholeTableResent);
     span.set_since(heard && peer.has >= horizon_ ? peer.has : 0);
@@ -59,7 +59,7 @@ class TableSync {
   }
 
   // Messages must come in the order sent, though any may be missing.
-  Span Receive(Rank from, const internal::TableSpan& span, bool echo_valid) {
+  Span Receive(Slot from, const internal::TableSpan& span, bool echo_valid) {
     Peer& peer = peers_[from];
     peer.has = echo_valid ? span.echo() : 0;
     if (span.since() > peer.applied) return Span::kGap;
@@ -67,7 +67,7 @@ class TableSync {
     return span.since() == 0 ? Span::kWhole : Span::kChanges;
   }
 
-  void Forget(Rank peer) { peers_[peer] = {}; }
+  void Forget(Slot peer) { peers_[peer] = {}; }
 
  private:
   struct Peer {
@@ -81,7 +81,7 @@ class TableSync {
   absl::btree_map<Key, uint64_t> versions_;
   absl::btree_map<uint64_t, Key> by_version_;
   std::deque<uint64_t> removals_;
-  ByRank<Peer> peers_;
+  BySlot<Peer> peers_;
 };
 
 }  // namespace epochcast::core

@@ -42,7 +42,7 @@ bool Restorer::Take(std::string_view key, std::string_view value, Write& out) {
   switch (static_cast<Kind>(key.front())) {
     case Kind::kFounding:
       return With<internal::Founding>(value, [&](const auto& founding) {
-        note_ts(founding.floor_ts());
+        note_ts(founding.start_ts());
         if (key == keys::Of(Kind::kFounding, Lane::kReplicate)) founding_ = founding;
       });
     case Kind::kEventualTs:
@@ -52,8 +52,8 @@ bool Restorer::Take(std::string_view key, std::string_view value, Write& out) {
       return With<internal::ElectionRecord>(value, [&](const auto& election) { note_ts(election.last_ts()); });
     case Kind::kLog:
       return With<internal::LogRecord>(value, [&](auto& log) {
-        delivered_.Advance({OriginId(keys::NumberIn(key)), Seq(log.delivered().seq())});
-        *log.mutable_tip() = log.delivered();
+        delivered_.Advance({OriginId(keys::NumberIn(key)), Seq(log.settled().seq())});
+        *log.mutable_tip() = log.settled();
         out.Put(std::string(key), log.SerializeAsString());
       });
     case Kind::kOldLeases:
@@ -77,7 +77,7 @@ absl::Status Restorer::Finish(uint64_t backup_id, Write& out) {
   if (founding_.cluster_id() == 0) return absl::DataLossError("the backup names no cluster");
   internal::Founding next;
   next.set_backup_id(backup_id);
-  next.set_floor_ts(highest_ts_);
+  next.set_start_ts(highest_ts_);
   *next.mutable_ancestors() = founding_.ancestors();
   internal::Founding::Ancestor& parent = *next.add_ancestors();
   parent.set_cluster_id(founding_.cluster_id());

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "core/broadcast/frontier.h"
+#include "core/broadcast/logs/frontier.h"
 #include "core/storage/key_value.h"
 #include "epochcast/internal/records.pb.h"
 

@@ -18,7 +18,7 @@ class Host {
   // Applies the write after all earlier ones, and calls OnSynced once it is on disk. If that fails the node exits.
   virtual void Submit(core::Write write) = 0;
   // May drop the message.
-  virtual void Send(core::Rank to, typename Core::Outgoing message) = 0;
+  virtual void Send(core::Slot to, typename Core::Outgoing message) = 0;
   virtual void Indicate(core::CallId call, typename Core::Indication indication) = 0;
   virtual void Log(const core::Notice& notice) = 0;
   // Stops both lanes, applies core::ForgetIdentity, and starts them again.
@@ -32,10 +32,10 @@ class Driver {
   Driver(core::Config config, const core::KeyValueReader& store, Host<Core>& host)
       : host_(host), core_(std::move(config), store, host.Now()) {}
 
-  void OnPeerMessage(core::Rank from, typename Core::Incoming&& message) {
+  void OnPeerMessage(core::Slot from, typename Core::Incoming&& message) {
     core_.OnPeerMessage(from, std::move(message), host_.Now());
   }
-  void OnLinkUp(core::Rank peer) { core_.OnLinkUp(peer); }
+  void OnLinkUp(core::Slot peer) { core_.OnLinkUp(peer); }
   void OnSynced(core::WriteId id) { core_.OnSynced(id, host_.Now()); }
   void OnRequest(core::CallId call, typename Core::Request request) {
     core_.OnRequest(call, std::move(request), host_.Now());

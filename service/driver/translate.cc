@@ -4,8 +4,8 @@
 #include <chrono>
 #include <span>
 
-#include "core/broadcast/cursor.h"
-#include "core/broadcast/payloads.h"
+#include "core/broadcast/logs/payloads.h"
+#include "core/broadcast/reading/cursor.h"
 #include "core/check.h"
 
 namespace epochcast::service {

@@ -1,11 +1,11 @@
 #include "absl/strings/str_split.h"
-#include "core/broadcast/admission.h"
-#include "core/broadcast/cursor.h"
-#include "core/broadcast/eraser.h"
-#include "core/broadcast/floor_transfer.h"
-#include "core/broadcast/page_reader.h"
-#include "core/broadcast/payloads.h"
-#include "core/broadcast/retention.h"
+#include "core/broadcast/logs/eraser.h"
+#include "core/broadcast/logs/payloads.h"
+#include "core/broadcast/logs/retention.h"
+#include "core/broadcast/publishing/admission.h"
+#include "core/broadcast/reading/cursor.h"
+#include "core/broadcast/reading/page_reader.h"
+#include "core/broadcast/replication/floor_transfer.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/core/memory_store.h"
@@ -79,7 +79,7 @@ struct Member {
   std::optional<uint64_t> retain_bytes;
   std::optional<Duration> retain_age;
   Config config{.members = {"a", "b", "c"},
-                .self = Rank(1),
+                .self = Slot(1),
                 .boot_id = BootId(77),
                 .retain_bytes = retain_bytes,
                 .retain_age = retain_age};
@@ -108,20 +108,20 @@ TEST(Batch, IsUnsoundAfterAChangeToAnyByte) {
 }
 
 TEST(Copies, CommitWhatAMajorityOfVotersHasSyncedOrAnyPeerDelivered) {
-  const Config config{.members = {"a", "b", "c", "d"}, .self = Rank(1)};
+  const Config config{.members = {"a", "b", "c", "d"}, .self = Slot(1)};
   Copies copies;
-  const auto report = [&](uint32_t rank, uint64_t synced, uint64_t delivered) {
+  const auto report = [&](uint32_t slot, uint64_t synced, uint64_t delivered) {
     internal::LogEntry entry;
     entry.set_origin(kX.value());
     entry.set_synced(synced);
     entry.set_delivered(delivered);
-    copies.Record(Rank(rank), entry);
+    copies.Record(Slot(slot), entry);
   };
   report(2, 9, 0);
   EXPECT_EQ(copies.Committed(kX, Seq(9), config.everyone(), config), Seq(0)) << "half is no majority";
   report(3, 5, 0);
   EXPECT_EQ(copies.Committed(kX, Seq(9), config.everyone(), config), Seq(5));
-  EXPECT_EQ(copies.Committed(kX, Seq(9), config.everyone() - RankSet::Of(Rank(3)), config), Seq(0));
+  EXPECT_EQ(copies.Committed(kX, Seq(9), config.everyone() - SlotSet::Of(Slot(3)), config), Seq(0));
   report(2, 9, 8);
   EXPECT_EQ(copies.Committed(kX, Seq(9), config.everyone(), config), Seq(8));
 }
@@ -224,8 +224,8 @@ TEST(FloorTransfer, BringsTheBasesAndTheIndexBelowThemInParts) {
   FloorTransfer transfer(laggard.config, laggard.logs);
   for (int part = 0; part < 2; ++part) {
     EXPECT_EQ(laggard.logs.floor(), Frontier());
-    const internal::FloorRequest request = *transfer.Step(Rank(2), laggard.moment.now);
-    transfer.OnPart(Rank(2), ServeFloor(request, peer.logs, peer.store, /*max_entries=*/1), laggard.out);
+    const internal::FloorRequest request = *transfer.Step(Slot(2), laggard.moment.now);
+    transfer.OnPart(Slot(2), ServeFloor(request, peer.logs, peer.store, /*max_entries=*/1), laggard.out);
     laggard.Sync();
   }
   laggard.Deliver(kX, "3 4", {.first_number = 3});

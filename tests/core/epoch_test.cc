@@ -10,15 +10,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Rank kA(1);
-constexpr Rank kB(2);
-constexpr Rank kC(3);
+constexpr Slot kA(1);
+constexpr Slot kB(2);
+constexpr Slot kC(3);
 
 // Member b of three, which reaches both others.
 class MemberB : public ::testing::Test {
  protected:
   MemberB() {
-    for (const Rank peer : config.peers()) around.peers[peer] = {BootId(peer.value()), around.now};
+    for (const Slot peer : config.peers()) around.peers[peer] = {BootId(peer.value()), around.now};
   }
 
   void Sync() {
@@ -27,13 +27,13 @@ class MemberB : public ::testing::Test {
   }
 
   const Config config{.members = {"a", "b", "c"}, .self = kB, .boot_id = BootId(2)};
-  Surroundings around{.config = config,
-                      .now = Instant(10s),
-                      .may_promise = true,
-                      .current = config.peers(),
-                      .voters = config.everyone(),
-                      .quorate = config.everyone(),
-                      .next_write = WriteId(1)};
+  ClusterView around{.config = config,
+                     .now = Instant(10s),
+                     .may_promise = true,
+                     .current = config.peers(),
+                     .voters = config.everyone(),
+                     .quorate = config.everyone(),
+                     .next_write = WriteId(1)};
   MemoryStore store;
   NodeEffects out;
 };
@@ -46,17 +46,17 @@ class ElectionTest : public MemberB {
     Sync();
     Step(standing_for);
   }
-  void Offers(Rank leader, uint64_t ts, bool holding = false) {
+  void Offers(Slot leader, uint64_t ts, bool holding = false) {
     around.peers[leader].current_at = around.now;
     election.SetStance(leader,
                        Stance{.candidate = true, .last_ts = EpochTs(ts), .offer = Offer{EpochTs(ts), 500ms, holding}});
   }
-  void Acknowledges(Rank peer, Instant sent_at) {
+  void Acknowledges(Slot peer, Instant sent_at) {
     around.peers[peer].echoed = sent_at;
     election.SetStance(peer,
                        Stance{.trusted = kB, .acknowledged = {kB, config.boot_id, election.stance().offer.value().ts}});
   }
-  void FallsSilent(Rank peer) { around.current = around.current - RankSet::Of(peer); }
+  void FallsSilent(Slot peer) { around.current = around.current - SlotSet::Of(peer); }
   uint64_t acknowledged() const { return election.stance().acknowledged.ts.value(); }
 
   Election election{"key"};
@@ -167,7 +167,7 @@ TEST_F(ElectionTest, IsNoCandidateAfterARestartUntilItsStoredLeaseHasPassed) {
 
 class EventualSequenceTest : public MemberB {
  protected:
-  void Hears(Rank peer, Rank trusted, uint64_t last_ts) {
+  void Hears(Slot peer, Slot trusted, uint64_t last_ts) {
     internal::EventualEntry entry;
     entry.set_trusted(trusted.value());
     entry.set_last_ts(last_ts);
@@ -193,7 +193,7 @@ TEST_F(EventualSequenceTest, StartsOnlyWhatItsTrustedLeaderOffers) {
 }
 
 TEST_F(EventualSequenceTest, JumpsAboveAFollowerButNotAboveARival) {
-  around.voters = around.voters - RankSet::Of(kC);
+  around.voters = around.voters - SlotSet::Of(kC);
   EXPECT_EQ(Settle(), 0) << "c may only not have been heard yet";
   around.now += config.lease;
   EXPECT_EQ(Settle(), 2);

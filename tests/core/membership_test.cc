@@ -1,8 +1,8 @@
 #include <map>
 #include <random>
 
-#include "core/membership/acquaintance.h"
 #include "core/membership/handshake.h"
+#include "core/membership/recognition.h"
 #include "core/membership/roster.h"
 #include "core/membership/table_sync.h"
 #include "gmock/gmock.h"
@@ -14,19 +14,19 @@ namespace {
 
 using ::testing::HasSubstr;
 
-Config ConfigOf(uint32_t rank) { return {.members = {"a", "b", "c"}, .self = Rank(rank)}; }
+Config ConfigOf(uint32_t slot) { return {.members = {"a", "b", "c"}, .self = Slot(slot)}; }
 
 std::string RefusalOf(const internal::Hello& hello) {
   return std::string(CheckHello(ConfigOf(2), ClusterId(7), hello).status().message());
 }
 
 TEST(Handshake, NamesTheSenderWhetherOrNotItHasACluster) {
-  EXPECT_EQ(*CheckHello(ConfigOf(2), ClusterId(7), MakeHello(ConfigOf(3), ClusterId(7), Rank(2))), Rank(3));
-  EXPECT_EQ(*CheckHello(ConfigOf(2), ClusterId(7), MakeHello(ConfigOf(1), ClusterId(), Rank(2))), Rank(1));
+  EXPECT_EQ(*CheckHello(ConfigOf(2), ClusterId(7), MakeHello(ConfigOf(3), ClusterId(7), Slot(2))), Slot(3));
+  EXPECT_EQ(*CheckHello(ConfigOf(2), ClusterId(7), MakeHello(ConfigOf(1), ClusterId(), Slot(2))), Slot(1));
 }
 
 TEST(Handshake, RefusesEachMismatchWithItsCause) {
-  const internal::Hello good = MakeHello(ConfigOf(1), ClusterId(7), Rank(2));
+  const internal::Hello good = MakeHello(ConfigOf(1), ClusterId(7), Slot(2));
   internal::Hello newer = good;
   newer.set_wire_version(kWireVersion + 1);
   internal::Hello larger = good;
@@ -34,9 +34,9 @@ TEST(Handshake, RefusesEachMismatchWithItsCause) {
 
   EXPECT_THAT(RefusalOf(newer), HasSubstr("wire version"));
   EXPECT_THAT(RefusalOf(larger), HasSubstr("a, b, c, d"));
-  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(7), Rank(3))), HasSubstr("meant to reach \"c\""));
-  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(2), ClusterId(7), Rank(2))), HasSubstr("--name"));
-  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(8), Rank(2))), HasSubstr("0000000000000008"));
+  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(7), Slot(3))), HasSubstr("meant to reach \"c\""));
+  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(2), ClusterId(7), Slot(2))), HasSubstr("--name"));
+  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(8), Slot(2))), HasSubstr("0000000000000008"));
 }
 
 constexpr bool kFresh = true;
@@ -69,34 +69,34 @@ class KnownPeer : public ::testing::Test {
 };
 
 TEST_F(KnownPeer, RestartsAndShutsOutItsEarlierBoot) {
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 51}}, 51), kFresh, known), Acquaintance::kNewBoot);
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}}, 50), kFresh, known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 51}}, 51), kFresh, known), Recognition::kNewBoot);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}}, 50), kFresh, known), Recognition::kStale);
 }
 
 TEST_F(KnownPeer, IsStaleIfItLostEvenOneReportedWrite) {
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 50}}, 50), kFresh, known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 50}}, 50), kFresh, known), Recognition::kStale);
 }
 
 TEST_F(KnownPeer, StaysStaleAfterWritingPastItsOldCountUnseen) {
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 40}, {40, 900}}, 900), kFresh, known), Acquaintance::kStale);
-  EXPECT_EQ(Meet(From(1, {{10, 1}, {31, 12}, {40, 900}}, 900), kFresh, known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {20, 30}, {30, 40}, {40, 900}}, 900), kFresh, known), Recognition::kStale);
+  EXPECT_EQ(Meet(From(1, {{10, 1}, {31, 12}, {40, 900}}, 900), kFresh, known), Recognition::kStale);
 }
 
 TEST_F(KnownPeer, IsReplacedByALearnerAndCannotComeBack) {
-  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1), kFresh, known), Acquaintance::kStale);
-  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), kFresh, known), Acquaintance::kNewStore);
-  EXPECT_EQ(Meet(From(1, {{20, 30}, {30, 51}}, 51, internal::STANDING_LEARNER), kFresh, known), Acquaintance::kStale);
+  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1), kFresh, known), Recognition::kStale);
+  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), kFresh, known), Recognition::kNewStore);
+  EXPECT_EQ(Meet(From(1, {{20, 30}, {30, 51}}, 51, internal::STANDING_LEARNER), kFresh, known), Recognition::kStale);
 }
 
 TEST_F(KnownPeer, IsNotReplacedByAMessageThatMayBeLate) {
-  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), !kFresh, known), Acquaintance::kUnproven);
+  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), !kFresh, known), Recognition::kUnproven);
   EXPECT_EQ(known.store_id(), 1);
 }
 
 TEST_F(KnownPeer, IsNotJudgedWithoutItsHistory) {
   internal::Envelope envelope = From(1, {{30, 51}}, 51);
   envelope.clear_boots();
-  EXPECT_EQ(Meet(envelope, kFresh, known), Acquaintance::kUnproven);
+  EXPECT_EQ(Meet(envelope, kFresh, known), Recognition::kUnproven);
   EXPECT_EQ(known.boot().id(), 20);
 }
 
@@ -117,7 +117,7 @@ bool BelievesAStaleAccuser(internal::Standing own_standing, bool accuser_is_quor
   accusation.set_stale_boot_id(5);
   accusation.set_quorate(accuser_is_quorate);
   NodeEffects out;
-  EXPECT_EQ(Roster(config, Lane::kControl, store, {}).Admit(Rank(2), accusation, out), Acquaintance::kStale);
+  EXPECT_EQ(Roster(config, Lane::kControl, store, {}).Admit(Slot(2), accusation, out), Recognition::kStale);
   return out.store_is_stale;
 }
 
@@ -134,14 +134,14 @@ using Sync = TableSync<int>;
 int Exchange(Sync& sender, const Table& table, Sync& receiver, Table& copy, bool echoed) {
   internal::TableSpan span;
   std::vector<int> keys;
-  sender.Send(Rank(2), /*heard=*/true, span, [&](int key) { keys.push_back(key); });
-  if (receiver.Receive(Rank(1), span, /*echo_valid=*/true) == Sync::Span::kWhole) copy.clear();
+  sender.Send(Slot(2), /*heard=*/true, span, [&](int key) { keys.push_back(key); });
+  if (receiver.Receive(Slot(1), span, /*echo_valid=*/true) == Sync::Span::kWhole) copy.clear();
   for (const int key : keys) {
     copy.erase(key);
     if (table.contains(key)) copy[key] = table.at(key);
   }
-  receiver.Send(Rank(1), /*heard=*/true, span, [](int) {});
-  if (echoed) sender.Receive(Rank(2), span, /*echo_valid=*/true);
+  receiver.Send(Slot(1), /*heard=*/true, span, [](int) {});
+  if (echoed) sender.Receive(Slot(2), span, /*echo_valid=*/true);
   return static_cast<int>(keys.size());
 }
 

@@ -1,5 +1,5 @@
 #include "core/broadcast/broadcast_core.h"
-#include "core/broadcast/payloads.h"
+#include "core/broadcast/logs/payloads.h"
 #include "gtest/gtest.h"
 #include "tests/core/memory_store.h"
 
@@ -29,7 +29,7 @@ class LongLivedPublisher : public ::testing::Test {
       store.Apply(forget_origin);
       node.emplace(
           Config{
-              .members = {"a"}, .self = Rank(1), .boot_id = BootId(boot), .budgets = {.steps_per_turn = kStepsPerTurn}},
+              .members = {"a"}, .self = Slot(1), .boot_id = BootId(boot), .budgets = {.steps_per_turn = kStepsPerTurn}},
           store, moment);
       Run({});
       Run({Numbers(boot, boot)});

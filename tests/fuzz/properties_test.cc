@@ -1,6 +1,6 @@
 #include <random>
 
-#include "core/broadcast/cursor.h"
+#include "core/broadcast/reading/cursor.h"
 #include "gtest/gtest.h"
 #include "tests/fuzz/targets.h"
 

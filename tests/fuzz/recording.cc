@@ -3,17 +3,17 @@
 #include <array>
 
 #include "core/broadcast/broadcast_core.h"
-#include "core/broadcast/payloads.h"
+#include "core/broadcast/logs/payloads.h"
 #include "core/epoch/epoch_core.h"
 
 namespace epochcast::fuzz {
 namespace {
 
 using core::CallId;
-using core::Rank;
+using core::Slot;
 
-core::Config ConfigOf(uint32_t rank) {
-  return {.members = {"a", "b"}, .self = Rank(rank), .boot_id = core::BootId(rank), .retain_bytes = 2 * core::kKiB};
+core::Config ConfigOf(uint32_t slot) {
+  return {.members = {"a", "b"}, .self = Slot(slot), .boot_id = core::BootId(slot), .retain_bytes = 2 * core::kKiB};
 }
 
 internal::Heartbeat OnTheWire(internal::Heartbeat heartbeat) { return heartbeat; }
@@ -40,7 +40,7 @@ class Pair {
       for (auto& [to, outgoing] : effects.sends) {
         auto message = OnTheWire(std::move(outgoing));
         if (index == 1) heard.push_back(message.SerializeAsString());
-        cores_[1 - index].OnPeerMessage(Rank(index + 1), std::move(message), moment);
+        cores_[1 - index].OnPeerMessage(Slot(index + 1), std::move(message), moment);
       }
     }
   }

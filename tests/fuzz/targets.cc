@@ -4,8 +4,8 @@
 #include <array>
 
 #include "core/broadcast/broadcast_core.h"
-#include "core/broadcast/cursor.h"
-#include "core/broadcast/payloads.h"
+#include "core/broadcast/logs/payloads.h"
+#include "core/broadcast/reading/cursor.h"
 #include "core/check.h"
 #include "core/epoch/epoch_core.h"
 #include "core/storage/records.h"
@@ -83,7 +83,7 @@ void Boot(core::MemoryStore store, std::vector<typename Core::Incoming> messages
   };
   work({});
   for (auto& message : messages) {
-    node.OnPeerMessage(core::Rank(2), std::move(message), moment);
+    node.OnPeerMessage(core::Slot(2), std::move(message), moment);
     work({});
   }
   for (uint64_t call = 1; call <= 4; ++call) {

@@ -1,7 +1,7 @@
 // format_v1/ was written by `epochcast serve` and `epochcast backup` at format version 1. Never write it again: every
 // later release must read it.
 #include "core/broadcast/broadcast_core.h"
-#include "core/broadcast/payloads.h"
+#include "core/broadcast/logs/payloads.h"
 #include "core/epoch/epoch_core.h"
 #include "core/limits.h"
 #include "persistence/backup_files.h"
@@ -24,7 +24,7 @@ std::vector<typename Core::Indication> Answers(Store& store, const typename Core
   static core::BootId boot;
   boot = boot + 0x1234'5678'9abc;
   core::Moment moment{core::Instant(std::chrono::hours(1))};
-  Core core({.members = {"n1"}, .self = core::Rank(1), .boot_id = boot}, store.records(), moment);
+  Core core({.members = {"n1"}, .self = core::Slot(1), .boot_id = boot}, store.records(), moment);
   std::vector<typename Core::Indication> answers;
   for (int step = 0; step < 100; ++step) {
     if (step == 50) core.OnRequest(kCall, typename Core::Request(request), moment);

@@ -58,7 +58,7 @@ struct Context : grpc::ClientContext {
 class NodeTest : public testing::Test {
  protected:
   NodeTest() {
-    options_.config = {.members = {"n1"}, .self = core::Rank(1)};
+    options_.config = {.members = {"n1"}, .self = core::Slot(1)};
     options_.data_dir = scratch_ / "data";
     options_.disk_reserve = 0;
     options_.listen = client_port_.address();
@@ -72,7 +72,7 @@ class NodeTest : public testing::Test {
 
   void AddAbsentPeer() {
     options_.config.members.emplace_back("n2");
-    options_.peer_addresses[core::Rank(2)] = absent_port_.address();
+    options_.peer_addresses[core::Slot(2)] = absent_port_.address();
   }
 
   void UseTls() {
@@ -134,9 +134,9 @@ class NodeTest : public testing::Test {
 
   grpc::ByteBuffer HelloFromPeer() const {
     core::Config config = options_.config;
-    config.self = core::Rank(2);
+    config.self = core::Slot(2);
     internal::ControlFrame frame;
-    *frame.mutable_hello() = core::MakeHello(config, {}, core::Rank(1));
+    *frame.mutable_hello() = core::MakeHello(config, {}, core::Slot(1));
     return Encode(frame);
   }
 

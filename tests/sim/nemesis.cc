@@ -13,7 +13,7 @@ internal::RosterRecord RosterOf(const Records& records, core::Lane lane) {
 
 }  // namespace
 
-Nemesis::Nemesis(Cluster& cluster, RankSet victims)
+Nemesis::Nemesis(Cluster& cluster, SlotSet victims)
     : cluster_(cluster),
       world_(cluster.world()),
       random_(world_.random()),
@@ -44,10 +44,11 @@ void Nemesis::Stop() {
   // A planned crash may already be under way.
   world_.RunFor(1ms);
 
-  RankSet gone;
+  SlotSet gone;
   if (Lost().empty() && std::ranges::all_of(cluster_, &Node::IsVoter) && random_.Chance(0.3)) gone = AnyOf(victims_);
-  while (!cluster_.config().IsMajority(cluster_.everyone() - gone)) gone = gone - RankSet::Of(random_.Member(gone));
-  for (const Rank rank : gone) cluster_[rank].Crash();
+  while (!cluster_.config().quorum().IsMajority(cluster_.everyone() - gone))
+    gone = gone - SlotSet::Of(random_.Member(gone));
+  for (const Slot slot : gone) cluster_[slot].Crash();
   cluster_.Start(cluster_.everyone() - gone);
 }
 
@@ -74,9 +75,9 @@ void Nemesis::CrashMidWrite(Node& victim) {
 
 void Nemesis::CutPower(Node& victim) {
   world_.Trace("nemesis", "cuts the power");
-  for (const Rank rank : random_.Chance(0.5) ? victims_ : AnyOf(victims_) | victim.only()) {
-    cluster_[rank].Crash();
-    StartLater(cluster_[rank]);
+  for (const Slot slot : random_.Chance(0.5) ? victims_ : AnyOf(victims_) | victim.only()) {
+    cluster_[slot].Crash();
+    StartLater(cluster_[slot]);
   }
 }
 
@@ -117,24 +118,24 @@ void Nemesis::FillDisk(Node& victim) {
 
 void Nemesis::Wipe(Node& victim) {
   if (!MayLoseStore(victim)) return;
-  lost_.insert(victim.rank());
+  lost_.insert(victim.slot());
   victim.ReplaceStore();
   StartLater(victim);
 }
 
 void Nemesis::RollBack(Node& victim) {
-  std::optional<Snapshot>& snapshot = snapshots_[victim.rank()];
+  std::optional<Snapshot>& snapshot = snapshots_[victim.slot()];
   if (!snapshot || snapshot->store_generation != victim.store_generation()) {
-    if (!victim.IsVoter() || Lost().contains(victim.rank())) return;
+    if (!victim.IsVoter() || Lost().contains(victim.slot())) return;
     world_.Trace("nemesis", "takes a snapshot of ", victim.name());
     snapshot = {victim.disk().synced(), victim.store_generation()};
     if (random_.Chance(0.7)) Crash(victim);
     return;
   }
   if (!MayLoseStore(victim) || !Lost().empty() || !EveryPeerCanTell(victim, snapshot->records)) return;
-  lost_.insert(victim.rank());
+  lost_.insert(victim.slot());
   for (size_t lane = 0; lane < kLanes.size(); ++lane) {
-    rolled_back_store_ids_[victim.rank()][lane] = RosterOf(snapshot->records, kLanes[lane]).store_id();
+    rolled_back_store_ids_[victim.slot()][lane] = RosterOf(snapshot->records, kLanes[lane]).store_id();
   }
   victim.ReplaceStore(snapshot->records);
   StartLater(victim);
@@ -147,18 +148,18 @@ bool Nemesis::EveryPeerCanTell(const Node& victim, const Records& snapshot) {
     return std::ranges::all_of(cluster_, [&](const Node& peer) {
       if (&peer == &victim) return true;
       const internal::RosterRecord roster = RosterOf(peer.disk().synced(), lane);
-      const int index = static_cast<int>(victim.rank().value()) - 1;
+      const int index = static_cast<int>(victim.slot().value()) - 1;
       return index < roster.peers_size() && roster.peers(index).store_id() == old.store_id() &&
              roster.peers(index).writes() > old.writes();
     });
   });
 }
 
-RankSet Nemesis::Lost() {
-  return lost_ = lost_.Where([this](Rank rank) {
-    const Node& node = cluster_[rank];
+SlotSet Nemesis::Lost() {
+  return lost_ = lost_.Where([this](Slot slot) {
+    const Node& node = cluster_[slot];
     const auto still_stale = [&](size_t lane) {
-      return RosterOf(node.disk().synced(), kLanes[lane]).store_id() == rolled_back_store_ids_[rank][lane];
+      return RosterOf(node.disk().synced(), kLanes[lane]).store_id() == rolled_back_store_ids_[slot][lane];
     };
     return !node.IsVoter() || still_stale(0) || still_stale(1);
   });
@@ -166,8 +167,8 @@ RankSet Nemesis::Lost() {
 
 bool Nemesis::MayLoseStore(const Node& victim) {
   // A wiped peer would forget the evidence against a store that was rolled back.
-  const bool awaits_detection = !Lost().Where([&](Rank rank) { return cluster_[rank].IsVoter(); }).empty();
-  return !awaits_detection && cluster_.config().IsMajority(cluster_.everyone() - Lost() - victim.only());
+  const bool awaits_detection = !Lost().Where([&](Slot slot) { return cluster_[slot].IsVoter(); }).empty();
+  return !awaits_detection && cluster_.config().quorum().IsMajority(cluster_.everyone() - Lost() - victim.only());
 }
 
 void Nemesis::StepWallClock(Node& victim) {
@@ -176,8 +177,8 @@ void Nemesis::StepWallClock(Node& victim) {
 }
 
 void Nemesis::Partition(Node& victim) {
-  const RankSet side = AnyOf(victims_) | victim.only();
-  const RankSet rest = cluster_.everyone() - side;
+  const SlotSet side = AnyOf(victims_) | victim.only();
+  const SlotSet rest = cluster_.everyone() - side;
   const int ways = random_.OneOf({1, 2, 3, 3});
   world_.Trace("nemesis", "cuts ", cluster_.config().NamesOf(side),
                ways == 1   ? " -> "
@@ -190,9 +191,9 @@ void Nemesis::Partition(Node& victim) {
 }
 
 void Nemesis::CutLinks(Node& victim) {
-  const RankSet peers = cluster_.everyone() - victim.only();
-  const RankSet deaf = AnyOf(peers);
-  const RankSet mute = random_.Chance(0.5) ? deaf : AnyOf(peers);
+  const SlotSet peers = cluster_.everyone() - victim.only();
+  const SlotSet deaf = AnyOf(peers);
+  const SlotSet mute = random_.Chance(0.5) ? deaf : AnyOf(peers);
   world_.Trace("nemesis", "cuts ", victim.name(), " -> {", cluster_.config().NamesOf(deaf), "} and <- {",
                cluster_.config().NamesOf(mute), "}");
   cluster_.network().CutOneWay(victim.only(), deaf);
@@ -201,7 +202,7 @@ void Nemesis::CutLinks(Node& victim) {
 }
 
 void Nemesis::Flap(Node& victim) {
-  const RankSet peers = AnyOf(cluster_.everyone() - victim.only());
+  const SlotSet peers = AnyOf(cluster_.everyone() - victim.only());
   const Duration period = random_.Spread(40ms, 1200ms);
   world_.Trace("nemesis", "flaps ", victim.name(), " <-> {", cluster_.config().NamesOf(peers), "} every ",
                period.count(), " us");
@@ -216,7 +217,7 @@ void Nemesis::Storm(Node& victim) {
                         .loss = random_.OneOf({0.0, 0.2, 0.6}),
                         .duplication = random_.OneOf({0.0, 0.3}),
                         .straying = random_.OneOf({0.0, 0.3, 1.0})};
-  const RankSet side = AnyOf(victims_) | victim.only();
+  const SlotSet side = AnyOf(victims_) | victim.only();
   world_.Trace("nemesis", "sends a storm over ", cluster_.config().NamesOf(side));
   cluster_.network().SetWeather(side, cluster_.everyone(), weather);
   if (random_.Chance(0.7)) cluster_.network().SetWeather(cluster_.everyone(), side, weather);
@@ -224,9 +225,9 @@ void Nemesis::Storm(Node& victim) {
 }
 
 void Nemesis::ResetConnection(Node& victim) {
-  for (const Rank peer : AnyOf(cluster_.everyone() - victim.only())) {
+  for (const Slot peer : AnyOf(cluster_.everyone() - victim.only())) {
     world_.Trace("nemesis", "resets ", victim.name(), " <-> ", cluster_[peer].name());
-    cluster_.network().Reset(victim.rank(), peer);
+    cluster_.network().Reset(victim.slot(), peer);
   }
 }
 
@@ -252,7 +253,7 @@ void Nemesis::StartLater(Node& victim) {
   Later(random_.Chance(0.3) ? random_.Spread(1ms, 30ms) : Span(), [this, &victim] { cluster_.Start(victim.only()); });
 }
 
-void Nemesis::HealLater(RankSet left, RankSet right) {
+void Nemesis::HealLater(SlotSet left, SlotSet right) {
   Later(Span(), [this, left, right] {
     world_.Trace("nemesis", "heals ", cluster_.config().NamesOf(left), " <-> ", cluster_.config().NamesOf(right));
     cluster_.network().Heal(left, right);

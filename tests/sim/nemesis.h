@@ -11,7 +11,7 @@ namespace epochcast::sim {
 class Nemesis {
  public:
   // It touches only the victims, their links and their clients' calls.
-  Nemesis(Cluster& cluster, RankSet victims);
+  Nemesis(Cluster& cluster, SlotSet victims);
 
   // Ends every fault. Unless a learner needs them, it may leave a minority down for good.
   void Stop();
@@ -44,26 +44,26 @@ class Nemesis {
   void DisturbCalls(Node& victim);
 
   // Members that lost a store and do not yet vote again.
-  RankSet Lost();
+  SlotSet Lost();
   bool MayLoseStore(const Node& victim);
   bool EveryPeerCanTell(const Node& victim, const Records& snapshot);
-  RankSet AnyOf(RankSet ranks) { return ranks & RankSet::FromBits(random_.Next()); }
+  SlotSet AnyOf(SlotSet slots) { return slots & SlotSet::FromBits(random_.Next()); }
   Duration Span() { return random_.Spread(longest_fault_ / 32, longest_fault_); }
   void Later(Duration delay, std::function<void()> event);
   void StartLater(Node& victim);
-  void HealLater(RankSet left, RankSet right);
+  void HealLater(SlotSet left, SlotSet right);
 
   Cluster& cluster_;
   World& world_;
   Random& random_;
-  RankSet victims_;
+  SlotSet victims_;
   std::vector<Fault> faults_;
   Duration longest_gap_;
   Duration longest_fault_;
   bool stopped_ = false;
-  RankSet lost_;
-  core::ByRank<std::optional<Snapshot>> snapshots_;
-  core::ByRank<std::array<uint64_t, 2>> rolled_back_store_ids_;  // By lane.
+  SlotSet lost_;
+  core::BySlot<std::optional<Snapshot>> snapshots_;
+  core::BySlot<std::array<uint64_t, 2>> rolled_back_store_ids_;  // By lane.
 };
 
 }  // namespace epochcast::sim

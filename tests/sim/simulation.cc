@@ -96,16 +96,16 @@ class Simulation {
   // E4 and B6: a majority with every leader in it notices nothing of what befalls the rest.
   void StrikeAMinority() {
     Await("E5: a new cluster has no holder", [this] { return AllReady() && EpochsAgree(); });
-    RankSet shelter;
+    SlotSet shelter;
     for (const Watcher* watcher : LeasedWatchers()) shelter = shelter | Leader(*watcher);
-    while (!cluster_.config().IsMajority(shelter)) shelter.insert(world_.random().Member(cluster_.everyone()));
+    while (!cluster_.config().quorum().IsMajority(shelter)) shelter.insert(world_.random().Member(cluster_.everyone()));
     world_.Trace("nemesis", "spares ", cluster_.config().NamesOf(shelter));
     nemesis_.emplace(cluster_, cluster_.everyone() - shelter);
 
     std::vector<Watcher*> watchers = LeasedWatchers();
-    std::erase_if(watchers, [&](const Watcher* watcher) { return !shelter.contains(watcher->node().rank()); });
+    std::erase_if(watchers, [&](const Watcher* watcher) { return !shelter.contains(watcher->node().slot()); });
     const size_t seen = CountShown(watchers);
-    auto& probe = stage_.Add<Publisher>("probe", RankSet::Of(world_.random().Member(shelter)), absl::Seconds(10));
+    auto& probe = stage_.Add<Publisher>("probe", SlotSet::Of(world_.random().Member(shelter)), absl::Seconds(10));
     for (int i = 0; world_.now() < kFaultsEnd && world_.failure().empty() && unmet_.empty(); ++i) {
       probe.Publish({.payload = absl::StrCat("probe#", i)});
       world_.RunFor(kLongestShelteredPublish);
@@ -122,8 +122,8 @@ class Simulation {
       return std::ranges::all_of(workload_.publishers(),
                                  [](const Publisher* publisher) { return publisher->pending() == 0; });
     });
-    for (const Rank rank : cluster_.running()) {
-      auto& last = stage_.Add<Publisher>("last@" + cluster_[rank].name(), RankSet::Of(rank), absl::Seconds(60));
+    for (const Slot slot : cluster_.running()) {
+      auto& last = stage_.Add<Publisher>("last@" + cluster_[slot].name(), SlotSet::Of(slot), absl::Seconds(60));
       int attempts = 0;
       const auto acknowledged = [&] {
         if (!last.acknowledged().messages.empty()) return true;
@@ -151,9 +151,9 @@ class Simulation {
   void DemandCompleteReaders() {
     Await("B2: the nodes do not deliver the same", [this] { return cluster_.Converged(); });
     std::vector<Reader*> readers = workload_.readers();
-    for (const Rank rank : cluster_.running()) {
+    for (const Slot slot : cluster_.running()) {
       readers.push_back(
-          &stage_.Add<Reader>("audit@" + cluster_[rank].name(), RankSet::Of(rank), Reader::Habits{.follows = false}));
+          &stage_.Add<Reader>("audit@" + cluster_[slot].name(), SlotSet::Of(slot), Reader::Habits{.follows = false}));
     }
     const size_t first_audit = workload_.readers().size();
     const core::Frontier delivered = StoredLogs(cluster_[cluster_.running().highest()].disk().synced()).delivered;
@@ -195,9 +195,9 @@ class Simulation {
     return watchers;
   }
 
-  RankSet Leader(const Watcher& watcher) const {
-    const Rank leader = cluster_.config().RankOf(watcher.current().leader);
-    return leader ? RankSet::Of(leader) : RankSet();
+  SlotSet Leader(const Watcher& watcher) const {
+    const Slot leader = cluster_.config().SlotOf(watcher.current().leader);
+    return leader ? SlotSet::Of(leader) : SlotSet();
   }
 
   static size_t CountShown(const std::vector<Watcher*>& watchers) {

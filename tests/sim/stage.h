@@ -20,7 +20,7 @@ class Stage {
   }
 
   template <class Kind, class... Arguments>
-  Kind& Add(std::string name, RankSet endpoints, Arguments&&... arguments) {
+  Kind& Add(std::string name, SlotSet endpoints, Arguments&&... arguments) {
     auto client = std::make_unique<Kind>(Client::Setup{cluster_, ledger_, std::move(name), endpoints},
                                          std::forward<Arguments>(arguments)...);
     return static_cast<Kind&>(*clients_.emplace_back(std::move(client)));

@@ -78,7 +78,7 @@ void Workload::AddElection(const std::string& name, bool steady_holders) {
 // Its clients come and go, so that the name is folded and taken up again.
 void Workload::AddPassingElection(const std::string& name) {
   auto& watcher =
-      stage_.Add<Watcher>(name + "-watcher", RankSet::Of(random_.Member(everyone_)), core::Watch{.election = name});
+      stage_.Add<Watcher>(name + "-watcher", SlotSet::Of(random_.Member(everyone_)), core::Watch{.election = name});
   watcher.LookAway(1h);
   Repeat(random_.OneOf({1500ms, 4000ms}), [this, name, &watcher] {
     auto& candidate = stage_.Add<Candidate>(NextPayload(name), everyone_, name);

@@ -45,7 +45,7 @@ class Workload {
   Stage& stage_;
   World& world_;
   Random& random_;
-  RankSet everyone_;
+  SlotSet everyone_;
   bool winding_down_ = false;
   int payloads_ = 0;
   std::vector<Publisher*> publishers_;

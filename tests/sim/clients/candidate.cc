@@ -52,7 +52,7 @@ void Candidate::Advance() {
   if (effects.resign_stream) ResignStream();
   if (effects.open_stream) {
     Node& node = NodeOf(candidacy_->failover());
-    node_ = node.rank();
+    node_ = node.slot();
     world_.Trace(name(), "joins through ", node.name());
     Open(node.control(), call_, *service::ToCore(*effects.send, /*first=*/true),
          [this](const core::EpochIndication& indication) { OnIndication(indication); });

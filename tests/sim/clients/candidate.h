@@ -23,7 +23,7 @@ class Candidate final : public Client {
   // 0 unless it holds the lease now.
   uint64_t token() const;
   // The node that it last campaigned through.
-  Rank node() const { return node_; }
+  Slot node() const { return node_; }
   const std::string& election() const { return election_; }
 
  private:
@@ -37,7 +37,7 @@ class Candidate final : public Client {
   std::optional<client::Candidacy> candidacy_;
   int campaigns_ = 0;
   std::shared_ptr<Call<core::EpochCore>> call_;
-  Rank node_;
+  Slot node_;
   checkers::Tenure* tenure_ = nullptr;
 };
 

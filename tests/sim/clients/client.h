@@ -18,7 +18,7 @@ class Client {
     Cluster& cluster;
     Ledger& ledger;
     std::string name;
-    RankSet endpoints;
+    SlotSet endpoints;
   };
 
   Client(const Client&) = delete;
@@ -36,7 +36,7 @@ class Client {
         process_(world_),
         clock_(world_.random(), /*drifts=*/true),
         timer_(world_, [this] { process_.Run([this] { Advance(); }); }) {
-    for (const Rank rank : setup.endpoints) endpoints_.push_back(rank);
+    for (const Slot slot : setup.endpoints) endpoints_.push_back(slot);
   }
 
   // Does what is due. It runs at the time that WakeAt named last.
@@ -53,7 +53,7 @@ class Client {
   client::Failover NewFailover(absl::Duration timeout) {
     std::vector<std::string> names;
     names.reserve(endpoints_.size());
-    for (const Rank rank : endpoints_) names.push_back(cluster_[rank].name());
+    for (const Slot slot : endpoints_) names.push_back(cluster_[slot].name());
     return {std::move(names), world_.random().Below(endpoints_.size()), timeout, Now()};
   }
   Node& NodeOf(const client::Failover& failover) const { return cluster_[endpoints_[failover.endpoint()]]; }
@@ -80,7 +80,7 @@ class Client {
 
  private:
   std::string name_;
-  std::vector<Rank> endpoints_;
+  std::vector<Slot> endpoints_;
   Process process_;
   Clock clock_;
   Timer timer_;

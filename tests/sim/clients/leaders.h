@@ -21,7 +21,7 @@ class Leaders {
   };
 
   Ledger& ledger_;
-  core::ByRank<Term> terms_;
+  core::BySlot<Term> terms_;
 };
 
 }  // namespace epochcast::sim

@@ -1,6 +1,6 @@
 #include "tests/sim/clients/reader.h"
 
-#include "core/broadcast/cursor.h"
+#include "core/broadcast/reading/cursor.h"
 #include "service/driver/translate.h"
 
 namespace epochcast::sim {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/broadcast/payloads.h"
+#include "core/broadcast/logs/payloads.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "service/driver/translate.h"
@@ -190,7 +190,7 @@ TEST(Broadcast, S17TenTimesTheMessagesTakeAtMostTenTimesTheWrites) {
 TEST(Broadcast, APayloadCrossesEachLinkOnce) {
   SimCluster cluster({.nodes = 5});
   int copies = 0;
-  cluster.nodes().replicate_tap = [&](Rank, Rank, const auto& message) { copies += message.batches_size(); };
+  cluster.nodes().replicate_tap = [&](Slot, Slot, const auto& message) { copies += message.batches_size(); };
   for (int i = 0; i < 50; ++i) cluster.Await(cluster.Broadcast('A', "hello"));
   cluster.RunFor(10 * kTimeout);
 

@@ -31,7 +31,7 @@ TEST(Founding, WaitsForEveryMemberAndThenForNoLease) {
 TEST(Founding, NoCursorNamesAClusterThatOnlyItsFounderKnows) {
   SimCluster cluster(SimCluster::Unstarted(), {.nodes = 3});
   cluster.Start("ABC");
-  cluster.nodes().replicate_tap = [&](Rank, Rank, const internal::Replication& message) {
+  cluster.nodes().replicate_tap = [&](Slot, Slot, const internal::Replication& message) {
     if (message.envelope().cluster_id() != 0) cluster.Cut("A", "BC");
   };
   cluster.RunUntil([&] { return cluster['A'].ready(); });
@@ -48,8 +48,8 @@ TEST(LostDisk, ALateMessageFromAStoreThatIsGoneDoesNotDisplaceItsSuccessor) {
     std::optional<internal::Heartbeat> late;
     cluster.Cut("A", "B");
     cluster['B'].ReplaceStore();
-    cluster.nodes().control_tap = [&](Rank from, Rank to, const internal::Heartbeat& heartbeat) {
-      if (!late && from == cluster['B'].rank() && to == cluster['A'].rank()) late = heartbeat;
+    cluster.nodes().control_tap = [&](Slot from, Slot to, const internal::Heartbeat& heartbeat) {
+      if (!late && from == cluster['B'].slot() && to == cluster['A'].slot()) late = heartbeat;
     };
     cluster.Start("B");
     cluster.RunUntil([&] { return late.has_value(); });
@@ -61,7 +61,7 @@ TEST(LostDisk, ALateMessageFromAStoreThatIsGoneDoesNotDisplaceItsSuccessor) {
 
     if (hearer_is_new) cluster['A'].ReplaceStore();
     cluster.Start("A");
-    cluster['A'].control().Input([&](auto& driver) { driver.OnPeerMessage(cluster['B'].rank(), std::move(*late)); });
+    cluster['A'].control().Input([&](auto& driver) { driver.OnPeerMessage(cluster['B'].slot(), std::move(*late)); });
     cluster.RunFor(4 * kTimeout);
 
     EXPECT_EQ(cluster['B'].boots(), boots) << "B started again as a learner";
@@ -174,7 +174,7 @@ TEST(LostDisk, AStaleStoreGivesInThoughEveryOtherMemberWasReplacedSince) {
   for (const int nodes : {2, 3, 4, 5}) {
     SimCluster cluster({.nodes = nodes});
     const Records snapshot = cluster['A'].disk().synced();
-    for (const Rank peer : cluster['A'].config().peers()) {
+    for (const Slot peer : cluster['A'].config().peers()) {
       cluster.nodes()[peer].ReplaceStore();
       cluster.nodes()[peer].Start();
       cluster.RunUntilReady();

@@ -15,29 +15,29 @@ using absl::StatusCode;
 using ::testing::SizeIs;
 
 // Bit by bit, `graph` says which directed links are cut. Returns the nodes that still reach a majority both ways.
-RankSet CutLinks(Cluster& nodes, uint64_t graph) {
+SlotSet CutLinks(Cluster& nodes, uint64_t graph) {
   for (const Node& from : nodes) {
-    for (const Rank to : from.config().peers()) {
-      if ((graph & 1) != 0) nodes.network().CutOneWay(from.only(), RankSet::Of(to));
+    for (const Slot to : from.config().peers()) {
+      if ((graph & 1) != 0) nodes.network().CutOneWay(from.only(), SlotSet::Of(to));
       graph >>= 1;
     }
   }
-  return nodes.everyone().Where([&](Rank node) {
-    const auto reaches = [&](Rank peer) {
+  return nodes.everyone().Where([&](Slot node) {
+    const auto reaches = [&](Slot peer) {
       return !nodes.network().IsCut(node, peer) && !nodes.network().IsCut(peer, node);
     };
-    return nodes.config().IsMajority(nodes.everyone().Where(reaches));
+    return nodes.config().quorum().IsMajority(nodes.everyone().Where(reaches));
   });
 }
 
 // In the cluster's own election, and in one with a candidate on each of `standing`.
-void ExpectOneSteadyHolder(int size, uint64_t graph, RankSet standing, uint64_t seed) {
+void ExpectOneSteadyHolder(int size, uint64_t graph, SlotSet standing, uint64_t seed) {
   SCOPED_TRACE(absl::StrCat("graph ", graph, ", candidates ", standing.bits(), ", seed ", seed));
   SimCluster cluster({.nodes = size}, seed);
   std::vector<Candidate*> candidates;
-  for (const Rank rank : standing) candidates.push_back(&cluster.Campaign(cluster.nodes()[rank].name(), "job"));
+  for (const Slot slot : standing) candidates.push_back(&cluster.Campaign(cluster.nodes()[slot].name(), "job"));
   cluster.RunFor(cluster.world().random().Spread(1ms, 400ms));
-  const RankSet able = CutLinks(cluster.nodes(), graph);
+  const SlotSet able = CutLinks(cluster.nodes(), graph);
 
   const auto tokens = [&] {
     std::pair<std::vector<uint64_t>, std::vector<uint64_t>> own_and_named;
@@ -62,7 +62,7 @@ void ExpectOneSteadyHolder(int size, uint64_t graph, RankSet standing, uint64_t 
 TEST(Election, HasOneSteadyHolderOnEveryGraphOfThree) {
   for (uint64_t graph = 0; graph < 1 << 6 && !HasFailure(); ++graph) {
     for (uint32_t standing = 1; standing < 1 << 3; ++standing) {
-      ExpectOneSteadyHolder(3, graph, RankSet::FromBits(standing), /*seed=*/graph * 8 + standing);
+      ExpectOneSteadyHolder(3, graph, SlotSet::FromBits(standing), /*seed=*/graph * 8 + standing);
     }
   }
 }
@@ -73,7 +73,7 @@ TEST(Election, HasOneSteadyHolderOnASampleOfGraphsOfFive) {
     const double share_cut = random.OneOf({0.2, 0.35, 0.5});
     uint64_t graph = 0;
     for (int link = 0; link < 5 * 4; ++link) graph = graph << 1 | (random.Chance(share_cut) ? 1 : 0);
-    ExpectOneSteadyHolder(5, graph, RankSet::FromBits(1 + random.Below(31)), seed);
+    ExpectOneSteadyHolder(5, graph, SlotSet::FromBits(1 + random.Below(31)), seed);
   }
 }
 
@@ -232,8 +232,8 @@ TEST(Election, ALateHeartbeatDoesNotBringBackAnEpochOfAForgottenName) {
     cluster.Cut("A", "DE");
     cluster.Cut("D", "BC");
     internal::Heartbeat late;
-    cluster.nodes().control_tap = [&](Rank from, Rank to, const internal::Heartbeat& heartbeat) {
-      if (from == cluster['A'].rank() && to == cluster[recipient].rank()) late = heartbeat;
+    cluster.nodes().control_tap = [&](Slot from, Slot to, const internal::Heartbeat& heartbeat) {
+      if (from == cluster['A'].slot() && to == cluster[recipient].slot()) late = heartbeat;
     };
     Watcher& watcher = cluster.Watch('E', {.election = "job"});
     for (const char* node : {"A", "B"}) {
@@ -248,7 +248,7 @@ TEST(Election, ALateHeartbeatDoesNotBringBackAnEpochOfAForgottenName) {
     const size_t shown = watcher.log().shown.size();
 
     cluster[recipient].control().Input(
-        [&](auto& driver) { driver.OnPeerMessage(cluster['A'].rank(), std::move(late)); });
+        [&](auto& driver) { driver.OnPeerMessage(cluster['A'].slot(), std::move(late)); });
     cluster.RunFor(kTimeout);
 
     EXPECT_EQ(watcher.log().shown.size(), shown);

@@ -101,8 +101,8 @@ TEST(Eventual, S4ASettledClusterSendsAtASteadyRateAndWritesNothing) {
   FourMembers cluster;
   cluster.RunFor(5s);
   double bytes = 0;
-  cluster.nodes().control_tap = [&](Rank, Rank, const auto& message) { bytes += message.ByteSizeLong(); };
-  cluster.nodes().replicate_tap = [&](Rank, Rank, const auto& message) { bytes += message.ByteSizeLong(); };
+  cluster.nodes().control_tap = [&](Slot, Slot, const auto& message) { bytes += message.ByteSizeLong(); };
+  cluster.nodes().replicate_tap = [&](Slot, Slot, const auto& message) { bytes += message.ByteSizeLong(); };
   const auto traffic = [&] {
     bytes = 0;
     cluster.RunFor(5s);

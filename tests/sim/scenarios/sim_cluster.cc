@@ -30,9 +30,9 @@ SimCluster::~SimCluster() {
   EXPECT_EQ(stage_.Judge(), absl::OkStatus());
 }
 
-RankSet SimCluster::Members(std::string_view names) {
-  RankSet members;
-  for (const char name : names) members.insert(Rank(name - 'A' + 1));
+SlotSet SimCluster::Members(std::string_view names) {
+  SlotSet members;
+  for (const char name : names) members.insert(Slot(name - 'A' + 1));
   return members;
 }
 

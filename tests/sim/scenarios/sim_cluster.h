@@ -34,10 +34,10 @@ class SimCluster {
   SimCluster(Unstarted, const ClusterOptions& options, uint64_t seed = 1);
   ~SimCluster();
 
-  Node& operator[](char name) { return nodes()[Rank(name - 'A' + 1)]; }
+  Node& operator[](char name) { return nodes()[Slot(name - 'A' + 1)]; }
   Cluster& nodes() { return stage_.cluster(); }
   World& world() { return world_; }
-  static RankSet Members(std::string_view names);
+  static SlotSet Members(std::string_view names);
 
   void Start(std::string_view names);
   void Crash(std::string_view names);

@@ -13,7 +13,7 @@ StoredLogs::StoredLogs(const Records& records) {
   records.Scan(prefix, prefix, [&](std::string_view key, std::string_view) {
     const core::OriginId origin(core::keys::NumberIn(key));
     const auto log = records.Read<internal::LogRecord>(key);
-    delivered.Advance(core::Position{origin, core::Seq(log.delivered().seq())});
+    delivered.Advance(core::Position{origin, core::Seq(log.settled().seq())});
     tips.Advance(core::Position{origin, core::Seq(log.tip().seq())});
     return true;
   });
@@ -21,32 +21,32 @@ StoredLogs::StoredLogs(const Records& records) {
 
 Cluster::Cluster(World& world, const ClusterOptions& options)
     : world_(world),
-      network_(world, RankSet::FromBits((1U << options.nodes) - 1), options.weather,
-               [this](Rank from, Rank to) { OnLinkUp(from, to); }) {
+      network_(world, SlotSet::FromBits((1U << options.nodes) - 1), options.weather,
+               [this](Slot from, Slot to) { OnLinkUp(from, to); }) {
   core::Config config = options.config;
   for (int i = 0; i < options.nodes; ++i) config.members.emplace_back(1, static_cast<char>('A' + i));
-  for (const Rank self : config.everyone()) {
+  for (const Slot self : config.everyone()) {
     config.self = self;
     Node& node = nodes_.emplace_back(world, config, options.disk, options.clocks_drift);
     node.control().Connect(
-        {[this, self](Rank to, internal::Heartbeat&& message) { SendHeartbeat(self, to, std::move(message)); },
+        {[this, self](Slot to, internal::Heartbeat&& message) { SendHeartbeat(self, to, std::move(message)); },
          [](const core::EpochIndication&) {}, [this, &node] { control_flushed(node); }});
     node.replicate().Connect(
-        {[this, self](Rank to, core::OutgoingReplication&& message) { SendReplication(self, to, std::move(message)); },
+        {[this, self](Slot to, core::OutgoingReplication&& message) { SendReplication(self, to, std::move(message)); },
          [this, &node](const core::BroadcastIndication& indication) { Audit(node, indication); }});
   }
 }
 
-RankSet Cluster::running() const {
-  return everyone().Where([this](Rank rank) { return nodes_[rank.value() - 1].running(); });
+SlotSet Cluster::running() const {
+  return everyone().Where([this](Slot slot) { return nodes_[slot.value() - 1].running(); });
 }
 
-void Cluster::Start(RankSet ranks) {
-  for (const Rank rank : ranks - running()) {
-    (*this)[rank].Start();
-    for (const Rank peer : running() - RankSet::Of(rank)) {
-      OnLinkUp(rank, peer);
-      OnLinkUp(peer, rank);
+void Cluster::Start(SlotSet slots) {
+  for (const Slot slot : slots - running()) {
+    (*this)[slot].Start();
+    for (const Slot peer : running() - SlotSet::Of(slot)) {
+      OnLinkUp(slot, peer);
+      OnLinkUp(peer, slot);
     }
   }
 }
@@ -62,7 +62,7 @@ bool Cluster::Converged() const {
 }
 
 template <class Core>
-void Cluster::Send(Rank from, Rank to, core::Lane which, Lane<Core>& lane, typename Core::Incoming&& message) {
+void Cluster::Send(Slot from, Slot to, core::Lane which, Lane<Core>& lane, typename Core::Incoming&& message) {
   // Moving a message costs as much as making one, so only a pointer travels.
   const auto sent = std::make_shared<typename Core::Incoming>(std::move(message));
   network_.Send(from, to, which, [this, from, to, &lane, sent] {
@@ -76,18 +76,18 @@ void Cluster::Send(Rank from, Rank to, core::Lane which, Lane<Core>& lane, typen
   });
 }
 
-void Cluster::SendHeartbeat(Rank from, Rank to, internal::Heartbeat&& message) {
+void Cluster::SendHeartbeat(Slot from, Slot to, internal::Heartbeat&& message) {
   if (control_tap) control_tap(from, to, message);
   Send(from, to, core::Lane::kControl, (*this)[to].control(), std::move(message));
 }
 
-void Cluster::SendReplication(Rank from, Rank to, core::OutgoingReplication&& outgoing) {
+void Cluster::SendReplication(Slot from, Slot to, core::OutgoingReplication&& outgoing) {
   for (const core::BatchPtr& batch : outgoing.batches) *outgoing.message.add_batches() = *batch;
   if (replicate_tap) replicate_tap(from, to, outgoing.message);
   Send(from, to, core::Lane::kReplicate, (*this)[to].replicate(), std::move(outgoing.message));
 }
 
-void Cluster::OnLinkUp(Rank from, Rank to) {
+void Cluster::OnLinkUp(Slot from, Slot to) {
   const auto hint = [to](auto& driver) { driver.OnLinkUp(to); };
   (*this)[from].control().Input(hint);
   (*this)[from].replicate().Input(hint);
@@ -110,7 +110,7 @@ void Cluster::Audit(const Node& node, const core::BroadcastIndication& indicatio
       audit(slice.first, slice.count, " delivered ");
       const auto log =
           node.disk().synced().Read<internal::LogRecord>(core::keys::Of(Kind::kLog, slice.first.origin.value()));
-      if (log.delivered().seq() < slice.first.seq.value() + slice.count - 1) {
+      if (log.settled().seq() < slice.first.seq.value() + slice.count - 1) {
         world_.Fail("B2: " + node.name() + " showed a message before it had synced its delivery");
       }
     }

@@ -34,29 +34,29 @@ class Cluster {
 
   World& world() { return world_; }
   Network& network() { return network_; }
-  Node& operator[](Rank rank) { return nodes_[rank.value() - 1]; }
+  Node& operator[](Slot slot) { return nodes_[slot.value() - 1]; }
   auto begin() { return nodes_.begin(); }
   auto end() { return nodes_.end(); }
 
   const core::Config& config() const { return nodes_.front().config(); }
-  RankSet everyone() const { return config().everyone(); }
-  RankSet running() const;
+  SlotSet everyone() const { return config().everyone(); }
+  SlotSet running() const;
 
-  void Start(RankSet ranks);
+  void Start(SlotSet slots);
   // The running nodes have delivered the same, and hold nothing else.
   bool Converged() const;
 
   // They see every message as it is sent.
-  std::function<void(Rank from, Rank to, const internal::Heartbeat&)> control_tap;
-  std::function<void(Rank from, Rank to, const internal::Replication&)> replicate_tap;
+  std::function<void(Slot from, Slot to, const internal::Heartbeat&)> control_tap;
+  std::function<void(Slot from, Slot to, const internal::Replication&)> replicate_tap;
   std::function<void(const Node&)> control_flushed = [](const Node&) {};
 
  private:
   template <class Core>
-  void Send(Rank from, Rank to, core::Lane which, Lane<Core>& lane, typename Core::Incoming&& message);
-  void SendHeartbeat(Rank from, Rank to, internal::Heartbeat&& message);
-  void SendReplication(Rank from, Rank to, core::OutgoingReplication&& outgoing);
-  void OnLinkUp(Rank from, Rank to);
+  void Send(Slot from, Slot to, core::Lane which, Lane<Core>& lane, typename Core::Incoming&& message);
+  void SendHeartbeat(Slot from, Slot to, internal::Heartbeat&& message);
+  void SendReplication(Slot from, Slot to, core::OutgoingReplication&& outgoing);
+  void OnLinkUp(Slot from, Slot to);
   void Audit(const Node& node, const core::BroadcastIndication& indication);
 
   World& world_;

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "core/broadcast/frontier.h"
+#include "core/broadcast/logs/frontier.h"
 #include "core/storage/records.h"
 #include "tests/core/memory_store.h"
 #include "tests/sim/world/world.h"

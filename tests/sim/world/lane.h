@@ -33,7 +33,7 @@ class Lane final : private service::Host<Core> {
   using Driver = service::Driver<Core>;
 
   struct Wiring {
-    std::function<void(Rank to, typename Core::Outgoing&&)> send;
+    std::function<void(Slot to, typename Core::Outgoing&&)> send;
     // Sees each indication as it leaves the core.
     std::function<void(const typename Core::Indication&)> audit;
     std::function<void()> flushed = [] {};
@@ -113,7 +113,7 @@ class Lane final : private service::Host<Core> {
 
   core::Moment Now() override { return machine_.Now(); }
   void Submit(core::Write write) override { machine_.Submit(which_, std::move(write)); }
-  void Send(Rank to, typename Core::Outgoing message) override { wiring_.send(to, std::move(message)); }
+  void Send(Slot to, typename Core::Outgoing message) override { wiring_.send(to, std::move(message)); }
   void Log(const core::Notice& notice) override { machine_.Log(notice); }
   void RestartAsLearner() override { machine_.RestartAsLearner(); }
 

@@ -4,12 +4,12 @@
 
 namespace epochcast::sim {
 
-Network::Network(World& world, RankSet everyone, Weather weather, std::function<void(Rank, Rank)> on_link_up)
+Network::Network(World& world, SlotSet everyone, Weather weather, std::function<void(Slot, Slot)> on_link_up)
     : world_(world), everyone_(everyone), climate_(weather), on_link_up_(std::move(on_link_up)) {
   SetWeather(everyone, everyone, weather);
 }
 
-void Network::Send(Rank from, Rank to, core::Lane lane, std::function<void()> arrive) {
+void Network::Send(Slot from, Slot to, core::Lane lane, std::function<void()> arrive) {
   Link& link = links_[from][to];
   Random& random = world_.random();
   if (link.cut || world_.now() < link.resetting_until || random.Chance(link.weather.loss)) return;
@@ -20,17 +20,17 @@ void Network::Send(Rank from, Rank to, core::Lane lane, std::function<void()> ar
   world_.At(last_arrival, std::move(arrive));
 }
 
-void Network::CutOneWay(RankSet from, RankSet to) {
-  ForEachLink(from, to, [](Rank, Rank, Link& link) { link.cut = true; });
+void Network::CutOneWay(SlotSet from, SlotSet to) {
+  ForEachLink(from, to, [](Slot, Slot, Link& link) { link.cut = true; });
 }
 
-void Network::Cut(RankSet left, RankSet right) {
+void Network::Cut(SlotSet left, SlotSet right) {
   CutOneWay(left, right);
   CutOneWay(right, left);
 }
 
-void Network::Heal(RankSet left, RankSet right) {
-  const auto heal = [this](Rank from, Rank to, Link& link) {
+void Network::Heal(SlotSet left, SlotSet right) {
+  const auto heal = [this](Slot from, Slot to, Link& link) {
     link.weather = climate_;
     // The hint is optional, so the cores must do without it too.
     if (std::exchange(link.cut, false) && world_.random().Chance(0.5)) on_link_up_(from, to);
@@ -39,11 +39,11 @@ void Network::Heal(RankSet left, RankSet right) {
   ForEachLink(right, left, heal);
 }
 
-void Network::SetWeather(RankSet from, RankSet to, Weather weather) {
-  ForEachLink(from, to, [&](Rank, Rank, Link& link) { link.weather = weather; });
+void Network::SetWeather(SlotSet from, SlotSet to, Weather weather) {
+  ForEachLink(from, to, [&](Slot, Slot, Link& link) { link.weather = weather; });
 }
 
-void Network::Reset(Rank a, Rank b) {
+void Network::Reset(Slot a, Slot b) {
   const Time back = world_.now() + world_.random().Spread(1ms, 200ms);
   links_[a][b].resetting_until = links_[b][a].resetting_until = back;
   world_.At(back, [this, a, b] {
@@ -52,9 +52,9 @@ void Network::Reset(Rank a, Rank b) {
   });
 }
 
-void Network::ForEachLink(RankSet from, RankSet to, absl::FunctionRef<void(Rank, Rank, Link&)> visit) {
-  for (const Rank sender : from) {
-    for (const Rank recipient : to - RankSet::Of(sender)) visit(sender, recipient, links_[sender][recipient]);
+void Network::ForEachLink(SlotSet from, SlotSet to, absl::FunctionRef<void(Slot, Slot, Link&)> visit) {
+  for (const Slot sender : from) {
+    for (const Slot recipient : to - SlotSet::Of(sender)) visit(sender, recipient, links_[sender][recipient]);
   }
 }
 

@@ -19,23 +19,23 @@ struct Weather {
 // The links between nodes, each direction by itself.
 class Network {
  public:
-  Network(World& world, RankSet everyone, Weather weather, std::function<void(Rank from, Rank to)> on_link_up);
+  Network(World& world, SlotSet everyone, Weather weather, std::function<void(Slot from, Slot to)> on_link_up);
 
   // Calls `arrive` once for each copy that gets through.
-  void Send(Rank from, Rank to, core::Lane lane, std::function<void()> arrive);
+  void Send(Slot from, Slot to, core::Lane lane, std::function<void()> arrive);
 
-  void CutOneWay(RankSet from, RankSet to);
-  void Cut(RankSet left, RankSet right);
+  void CutOneWay(SlotSet from, SlotSet to);
+  void Cut(SlotSet left, SlotSet right);
   // Mends the cuts in both directions, and restores the weather there.
-  void Heal(RankSet left, RankSet right);
+  void Heal(SlotSet left, SlotSet right);
   void Heal() { Heal(everyone_, everyone_); }
-  void SetWeather(RankSet from, RankSet to, Weather weather);
+  void SetWeather(SlotSet from, SlotSet to, Weather weather);
   // The weather that Heal restores.
   void SetClimate(Weather weather) { climate_ = weather; }
   // The connections between the two break and come back.
-  void Reset(Rank a, Rank b);
+  void Reset(Slot a, Slot b);
 
-  bool IsCut(Rank from, Rank to) const { return links_[from][to].cut; }
+  bool IsCut(Slot from, Slot to) const { return links_[from][to].cut; }
 
  private:
   struct Link {
@@ -45,13 +45,13 @@ class Network {
     std::array<Time, 2> last_arrival{};  // By lane.
   };
 
-  void ForEachLink(RankSet from, RankSet to, absl::FunctionRef<void(Rank, Rank, Link&)> visit);
+  void ForEachLink(SlotSet from, SlotSet to, absl::FunctionRef<void(Slot, Slot, Link&)> visit);
 
   World& world_;
-  RankSet everyone_;
+  SlotSet everyone_;
   Weather climate_;
-  std::function<void(Rank, Rank)> on_link_up_;
-  core::ByRank<core::ByRank<Link>> links_;
+  std::function<void(Slot, Slot)> on_link_up_;
+  core::BySlot<core::BySlot<Link>> links_;
 };
 
 }  // namespace epochcast::sim

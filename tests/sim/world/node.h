@@ -34,8 +34,8 @@ class Node final : private Machine {
   void Relieve();
 
   const std::string& name() const { return config_.NameOf(config_.self); }
-  Rank rank() const { return config_.self; }
-  RankSet only() const { return RankSet::Of(config_.self); }
+  Slot slot() const { return config_.self; }
+  SlotSet only() const { return SlotSet::Of(config_.self); }
   // Changes take effect at the next start.
   core::Config& config() { return config_; }
   const core::Config& config() const { return config_; }

@@ -46,9 +46,9 @@ class Random {
   auto& Pick(Range& range) {
     return *std::next(range.begin(), static_cast<int64_t>(Below(range.size())));
   }
-  core::Rank Member(core::RankSet ranks) {
-    auto member = ranks.begin();
-    for (uint64_t skipped = Below(ranks.size()); skipped > 0; --skipped) ++member;
+  core::Slot Member(core::SlotSet slots) {
+    auto member = slots.begin();
+    for (uint64_t skipped = Below(slots.size()); skipped > 0; --skipped) ++member;
     return *member;
   }
 

@@ -20,8 +20,8 @@ using std::chrono_literals::operator""s;
 using std::chrono_literals::operator""h;
 
 using core::Duration;
-using core::Rank;
-using core::RankSet;
+using core::Slot;
+using core::SlotSet;
 
 // True time, since the start of the run. No node or client can read it.
 using Time = core::Duration;

@@ -1,0 +1,38 @@
+#include "core/broadcast/reading/topic_filter.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/limits.h"
+#include "core/text.h"
+
+namespace epochcast::core {
+
+absl::StatusOr<TopicFilter> TopicFilter::From(const std::vector<std::string>& patterns) {
+  if (patterns.size() > kMaxTopicFilters) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there are ", patterns.size(), " topics, and the limit is ", kMaxTopicFilters));
+  }
+  TopicFilter filter;
+  if (patterns.empty()) filter.prefixes_.emplace_back();
+  for (const std::string& pattern : patterns) {
+    const std::string stem = pattern.substr(0, pattern.find('*'));
+    if (absl::Status size = CheckSize("the topic", stem.size(), kMaxNameBytes); !size.ok()) return size;
+    if (stem.size() == pattern.size()) {
+      filter.exact_.insert(stem);
+    } else if (stem.size() + 1 == pattern.size()) {
+      filter.prefixes_.push_back(stem);
+    } else {
+      return absl::InvalidArgumentError("the topic " + Quote(pattern) +
+                                        " has a * before its end; only a prefix can be matched");
+    }
+  }
+  return filter;
+}
+
+bool TopicFilter::Matches(std::string_view topic) const {
+  return std::ranges::any_of(prefixes_, [&](const std::string& prefix) { return topic.starts_with(prefix); }) ||
+         exact_.contains(topic);
+}
+
+}  // namespace epochcast::core

@@ -1,0 +1,171 @@
+#include "core/broadcast/replication/replication.h"
+
+#include "absl/strings/str_cat.h"
+#include "core/coverage.h"
+
+namespace epochcast::core {
+
+Replication::Replication(const Config& config, const KeyValueReader& store, Membership& membership, Logs& logs,
+                         Eraser& eraser)
+    : config_(config),
+      store_(store),
+      membership_(membership),
+      logs_(logs),
+      eraser_(eraser),
+      table_(config.budgets.remembered_removals),
+      feeds_(config, membership, logs, copies_),
+      sources_(config, membership, logs, copies_),
+      floor_transfer_(config, logs) {}
+
+void Replication::Receive(Slot from, internal::Replication&& message, Instant now, NodeEffects& out) {
+  const Membership::Arrival arrival = membership_.Receive(from, message.envelope(), now, out);
+  if (arrival.new_boot) {
+    copies_.Forget(from);
+    table_.Forget(from);
+    feeds_.Forget(from);
+    conditions_[from] = {};
+    ReviewAll();
+  }
+  if (!arrival.usable) return;
+  const auto span = table_.Receive(from, message.span(), arrival.echoes_valid);
+  if (span == TableSync<OriginId>::Span::kGap) return;
+
+  membership_.OnTableApplied(from, message.envelope(), now);
+  for (const internal::LogEntry& entry : message.logs()) copies_.Record(from, entry);
+  if (message.listening() && !conditions_[from].listening) membership_.Owe(SlotSet::Of(from));
+  conditions_[from] = {message.listening(), message.room(), message.disk_free_bytes(), message.kept_bytes()};
+
+  for (internal::Batch& batch : *message.mutable_batches()) Accept(from, batch, now, out);
+  if (message.has_floor_part()) floor_transfer_.OnPart(from, message.floor_part(), out);
+  if (message.has_floor_request()) floor_requests_[from] = message.floor_request();
+}
+
+void Replication::Accept(Slot from, internal::Batch& batch, Instant now, NodeEffects& out) {
+  const OriginId origin(batch.header().origin());
+  if (origin == own_origin_ || conditions_[config_.self].room == internal::ROOM_NONE) return;
+  sources_.OnBatch(origin, now);
+  const LogMark& tip = logs_[origin].tip;
+  // The sender sees from the next echo where this node really is.
+  if (Seq(batch.header().first_seq()) != tip.seq + 1) return Reached(RarePath::kBatchOutOfOrder);
+  if (batch.header().previous_checksum() == tip.checksum && IsSound(batch)) {
+    return logs_.Append(std::make_shared<const internal::Batch>(std::move(batch)), out.write);
+  }
+  if (std::exchange(last_refused_, origin) == origin) return;
+  out.Note(Notice::Level::kWarning,
+           absl::StrCat("refusing origin ", origin.value(), " from ", config_.NameOf(from), " after message ",
+                        tip.seq.value(), ": its checksums do not continue the log held here"));
+}
+
+void Replication::SetCondition(const Condition& condition) {
+  const Condition before = std::exchange(conditions_[config_.self], condition);
+  if ((condition.listening && !before.listening) || condition.room != before.room) membership_.Owe(membership_.hears());
+}
+
+void Replication::SetOwnOrigin(OriginId origin) {
+  if (std::exchange(own_origin_, origin) == origin) return;
+  Announce(origin);
+  ReviewAll();
+}
+
+// A learner's copies count for nothing. A stalled or silent voter's still do: they are on its disk.
+SlotSet Replication::CountedMembers() const {
+  return config_.everyone().Where([&](Slot member) {
+    const auto standing =
+        member == config_.self ? membership_.roster().standing() : membership_.ReportOf(member).standing;
+    return standing == internal::STANDING_VOTER;
+  });
+}
+
+void Replication::Review(Instant now) {
+  absl::btree_set<OriginId> changed = copies_.TakeChanged();
+  for (const OriginId origin : logs_.TakeChanged()) {
+    Announce(origin);
+    changed.insert(origin);
+  }
+  const SlotSet counted = CountedMembers();
+  if (std::exchange(counted_, counted) != counted) ReviewAll();
+  if (std::exchange(review_all_, false)) {
+    for (const auto& [origin, log] : logs_.all()) changed.insert(origin);
+    for (const auto& [origin, copies] : copies_.all()) changed.insert(origin);
+  }
+  for (const OriginId origin : changed) {
+    logs_.Commit(origin, copies_.Committed(origin, logs_[origin].synced.seq, counted_, config_));
+    feeds_.Review(origin, origin == own_origin_);
+    if (origin != own_origin_) sources_.Review(origin, now);
+  }
+}
+
+// Those who wait for the change hear at once. For the rest it rides on the next message, which spares most of the
+// messages that a broadcast would otherwise cause.
+void Replication::Announce(OriginId origin) {
+  table_.Changed(origin);
+  const Log& log = logs_[origin];
+  const bool synced_more = std::exchange(announced_[origin].synced, log.synced.seq) != log.synced.seq;
+  const bool settled_more = std::exchange(announced_[origin].settled, log.settled.seq) != log.settled.seq;
+  const BySlot<Copy>& copies = copies_[origin];
+  membership_.Owe(membership_.hears().Where([&](Slot peer) {
+    const Copy& copy = copies[peer];
+    const bool sends_it = copy.writing || sources_[origin] == peer;
+    const bool may_deliver_more =
+        (settled_more && copy.settled < log.settled.seq) || (synced_more && copy.settled < log.synced.seq);
+    return (synced_more && sends_it) || (conditions_[peer].listening && may_deliver_more);
+  }));
+}
+
+void Replication::Send(Instant now, BroadcastEffects& out) {
+  if (conditions_[config_.self].room != internal::ROOM_NONE) sources_.Step(now, out);
+  for (const OriginId origin : sources_.TakeChanged()) {
+    table_.Changed(origin);
+    membership_.Owe(membership_.hears());
+  }
+  const Slot floor_source = sources_.FloorSource(now);
+  const std::optional<internal::FloorRequest> floor_request = floor_transfer_.Step(floor_source, now);
+  if (floor_request) membership_.Owe(SlotSet::Of(floor_source));
+
+  const SlotSet due = membership_.TakeDue(now, out);
+  if (!membership_.roster().booted()) return;
+  for (const Slot peer : config_.peers()) {
+    const bool takes_batches = membership_.current().contains(peer) && conditions_[peer].room != internal::ROOM_NONE;
+    std::vector<BatchPtr> batches;
+    if (takes_batches && feeds_.Take(peer, batches)) out.WakeBy(now);
+    const bool serves_floor = floor_requests_[peer] && CanServeFloor(logs_);
+    if (batches.empty() && !due.contains(peer) && !serves_floor) continue;
+
+    OutgoingReplication outgoing = Compose(peer, std::move(batches));
+    if (floor_request && peer == floor_source) *outgoing.message.mutable_floor_request() = *floor_request;
+    if (serves_floor) {
+      const auto request = std::exchange(floor_requests_[peer], std::nullopt);
+      *outgoing.message.mutable_floor_part() = ServeFloor(*request, logs_, store_, config_.budgets.steps_per_turn);
+      // The peer also needs time to start reading from these bases.
+      eraser_.HoldUntil(now + config_.lease);
+    }
+    out.Send(peer, std::move(outgoing));
+  }
+}
+
+OutgoingReplication Replication::Compose(Slot to, std::vector<BatchPtr> batches) {
+  OutgoingReplication outgoing{.batches = std::move(batches)};
+  internal::Replication& message = outgoing.message;
+  membership_.Address(to, *message.mutable_envelope());
+  const Condition& condition = conditions_[config_.self];
+  message.set_listening(condition.listening);
+  message.set_room(condition.room);
+  message.set_disk_free_bytes(condition.disk_free_bytes);
+  message.set_kept_bytes(condition.kept_bytes);
+
+  table_.Send(to, membership_.hears().contains(to), *message.mutable_span(), [&](OriginId origin) {
+    const Log& log = logs_[origin];
+    internal::LogEntry& entry = *message.add_logs();
+    entry.set_origin(origin.value());
+    entry.set_base(log.base.seq.value());
+    entry.set_settled(log.settled.seq.value());
+    entry.set_synced(log.synced.seq.value());
+    entry.set_synced_bytes(log.synced.bytes);
+    entry.set_received(log.tip.seq.value());
+    entry.set_writing(origin == own_origin_);
+    entry.set_source(sources_[origin].value());
+  });
+  return outgoing;
+}
+
+}  // namespace epochcast::core

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/config.h"
+#include "core/ids.h"
+#include "core/time.h"
+
+namespace epochcast::core {
+
+// What every election on a node knows of the cluster at one instant.
+struct ClusterView {
+  struct Peer {
+    BootId boot;
+    Instant current_at =
+        kLongAgo;               // When its table was last confirmed. The next heartbeat echoes that one's send time.
+    Instant echoed = kLongAgo;  // The latest of this node's send times that came back with its table.
+    bool old_leases_may_run = false;
+  };
+
+  // The lowest timestamp above `ts` that is this node's to offer. No two members ever offer the same one.
+  EpochTs OwnTsAbove(EpochTs ts) const {
+    const uint64_t members = config.members.size();
+    const uint64_t next = std::max(ts, start_ts).value() + 1;
+    return EpochTs(next + (config.self.value() + members - next % members) % members);
+  }
+  Slot LeaderOf(EpochTs ts) const { return Slot(static_cast<uint32_t>((ts.value() - 1) % config.members.size()) + 1); }
+
+  const Config& config;
+  Instant now;
+  bool may_promise = false;  // This node is no learner.
+  bool old_leases_may_run = false;
+  SlotSet current;  // Peers whose tables are fresh.
+  SlotSet voters;
+  SlotSet quorate;
+  BySlot<Peer> peers;
+  EpochTs start_ts;  // Of the cluster.
+  WriteId next_write;
+  WriteId synced_write;
+};
+
+}  // namespace epochcast::core
