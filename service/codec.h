@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/broadcast/calls.h"
-#include "epochcast/internal/peer.pb.h"
+#include "epochcast/internal/control.pb.h"
 #include "grpcpp/support/byte_buffer.h"
 
 // Between messages and gRPC's frames. Calls parse their own, since to a typed stream a malformed one looks like the

@@ -114,7 +114,7 @@ TEST(Copies, CommitWhatAMajorityOfVotersHasSyncedOrAnyPeerDelivered) {
     internal::LogEntry entry;
     entry.set_origin(kX.value());
     entry.set_synced(synced);
-    entry.set_delivered(delivered);
+    entry.set_settled(delivered);
     copies.Record(Slot(slot), entry);
   };
   report(2, 9, 0);
