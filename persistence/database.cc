@@ -12,13 +12,13 @@
 #include "core/limits.h"
 #include "core/storage/keys.h"
 #include "persistence/file.h"
+#include "persistence/rocksdb_versions.h"
 #include "rocksdb/cache.h"
 #include "rocksdb/db.h"
 #include "rocksdb/filter_policy.h"
 #include "rocksdb/listener.h"
 #include "rocksdb/slice_transform.h"
 #include "rocksdb/table.h"
-#include "rocksdb/version.h"
 #include "spdlog/spdlog.h"
 
 namespace epochcast::persistence {
@@ -169,7 +169,7 @@ absl::Status CheckBlobFiles(const std::filesystem::path& store, rocksdb::DB& db)
       return DamageIn(store, absl::StrCat("the file ", name.string(), missing ? " is missing" : " has the wrong size"));
     }
   }
-  return Explain(store, db.EnableFileDeletions());
+  return Explain(store, EnableFileDeletions(db));
 }
 
 // The first key after all that begin with `prefix`, or empty if there is none.
@@ -217,13 +217,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::
     if (absl::Status whole = CheckEssentialFiles(path); !whole.ok()) return whole;
   }
   std::unique_ptr<rocksdb::DB> db;
-#if ROCKSDB_MAJOR >= 10
-  const rocksdb::Status opened = rocksdb::DB::Open(OptionsFor(path, mode), path, &db);
-#else
-  rocksdb::DB* unowned = nullptr;
-  const rocksdb::Status opened = rocksdb::DB::Open(OptionsFor(path, mode), path, &unowned);
-  db.reset(unowned);
-#endif
+  const rocksdb::Status opened = OpenRocksDb(OptionsFor(path, mode), path, db);
   if (opened.IsCorruption() && !absl::StrContains(opened.ToString(), path.string())) {
     return DamageIn(path, opened.ToString() + ", in its write-ahead log (*.log) or its MANIFEST file");
   }
