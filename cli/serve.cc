@@ -109,8 +109,7 @@ Examples:
 
     core::Config& config = options_.config;
     for (const service::Member& member : *members) {
-      config.members.push_back(member.name);
-      options_.peer_addresses[config.SlotOf(member.name)] = member.address;
+      options_.peer_addresses[config.members.AddFounder(member.name)] = member.address;
     }
     config.self = config.SlotOf(name);
     if (!config.self) return Invalid("--name ", name, " is not in --members: ", config.NamesOf(config.everyone()));

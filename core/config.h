@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "core/configuration.h"
 #include "core/ids.h"
 #include "core/limits.h"
 #include "core/quorum.h"
@@ -30,7 +30,7 @@ struct Budgets {
 };
 
 struct Config {
-  std::vector<std::string> members;  // Sorted.
+  Configuration members;
   Slot self;
   BootId boot_id;  // Random, and new at every start. Every id that the node mints comes from it.
   Duration lease = std::chrono::milliseconds(500);
@@ -39,12 +39,12 @@ struct Config {
   std::optional<Duration> retain_age;
   Budgets budgets;
 
-  SlotSet everyone() const { return SlotSet::FromBits((1U << members.size()) - 1); }
+  SlotSet everyone() const { return members.everyone(); }
   SlotSet peers() const { return everyone() - SlotSet::Of(self); }
-  Quorum quorum() const { return Quorum(everyone()); }
+  Quorum quorum() const { return members.quorum(); }
   Duration heartbeat() const { return std::min<Duration>(lease / 10, std::chrono::milliseconds(50)); }
 
-  const std::string& NameOf(Slot slot) const { return members[slot.value() - 1]; }
+  const std::string& NameOf(Slot slot) const { return members[slot].name; }
   // As in "n1, n3".
   std::string NamesOf(SlotSet slots) const;
   // Slot 0 if there is no such member.

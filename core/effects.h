@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "core/ids.h"
 #include "core/storage/key_value.h"
 #include "core/time.h"
@@ -19,6 +21,15 @@ struct Notice {
   std::string text;
 };
 
+// What one lane tells the other lane of its node. It states what is true now, so only the latest matters.
+struct LaneReport {
+  bool operator==(const LaneReport&) const = default;
+
+  bool votes = false;
+  // OK if the lane votes and reaches a majority of voters, and otherwise the cause.
+  absl::Status quorate = absl::UnavailableError("the node is starting");
+};
+
 // What a core wants done, other than messages to peers and clients.
 struct NodeEffects {
   void Note(Notice::Level level, std::string text) { notices.push_back({level, std::move(text)}); }
@@ -26,6 +37,7 @@ struct NodeEffects {
 
   Write write;
   std::vector<Notice> notices;
+  std::optional<LaneReport> to_other_lane;
   // A peer has seen this store ahead of where it is. The node must stop, apply ForgetIdentity, and start again.
   bool store_is_stale = false;
   // When to poll again if no input comes first.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -56,13 +57,24 @@ class Lane final : Host<Core>, PeerLinks::User {
         links_(node, loop_, Protocol::kMethod, *this),
         driver_(node.config, node.store.records(), *this) {}
 
-  // Returns after loop().Quit(). `after_flush` sees the core in each new state.
-  void Run(const std::function<void(const Core&)>& after_flush) {
+  // Returns after loop().Quit().
+  template <class OtherCore>
+  void Run(Lane<OtherCore>& other) {
+    tell_other_lane_ = [&other](core::LaneReport report) {
+      other.loop().Post([&other, report = std::move(report)] { other.input().OnOtherLane(report); });
+    };
     links_.Start();
     loop_.Run([&] {
-      if (FlushIfDue()) after_flush(driver_.core());
+      FlushIfDue();
       return wake_at_;
     });
+  }
+
+  // For any thread, and only once. The result is ready when the core has handed its work over, or run out of time.
+  std::future<void> Stop() {
+    std::future<void> stopped = stopped_.get_future();
+    loop_.Post([this] { input().Stop(); });
+    return stopped;
   }
 
   core::CallId Open(Caller& caller) {
@@ -118,8 +130,10 @@ class Lane final : Host<Core>, PeerLinks::User {
     caller.OnIndication(indication);
   }
 
+  void TellOtherLane(core::LaneReport report) override { tell_other_lane_(std::move(report)); }
   void Log(const core::Notice& notice) override { LogNotice(notice); }
   void RestartAsLearner() override { node_.restart_as_learner(); }
+  void OnStopped() override { stopped_.set_value(); }
 
   core::ClusterId cluster() const override { return driver_.core().cluster(); }
   void OnLinkUp(core::Slot peer) override { input().OnLinkUp(peer); }
@@ -138,6 +152,8 @@ class Lane final : Host<Core>, PeerLinks::User {
   typename Protocol::Frame frame_;
   absl::flat_hash_map<core::CallId, Caller*> callers_;
   core::CallId last_call_;
+  std::function<void(core::LaneReport)> tell_other_lane_;
+  std::promise<void> stopped_;
 };
 
 using ControlLane = Lane<core::EpochCore>;

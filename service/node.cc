@@ -18,8 +18,6 @@ using std::chrono::milliseconds;
 constexpr milliseconds kDiskCheckPeriod(100);
 constexpr milliseconds kMetricsPeriod(250);
 constexpr milliseconds kCertificateCheckPeriod(5000);
-// How long a stopping node waits for its holders to resign.
-constexpr milliseconds kHandoverTime(150);
 
 void RunOn(EventLoop& loop, const EventLoop::Task& task) {
   const auto done = std::make_shared<std::promise<void>>();
@@ -43,9 +41,7 @@ class Boot {
         replicate_thread_([this] { RunReplicate(); }) {}
 
   ~Boot() {
-    replicate_.loop().Post([this] { replicate_.input().Stop(); });
-    control_.loop().Post([this] { control_.input().Stop(); });
-    handed_over_.get_future().wait_for(kHandoverTime);
+    for (const std::future<void>& stopped : {replicate_.Stop(), control_.Stop()}) stopped.wait();
     FinishLinks(control_);
     FinishLinks(replicate_);
     ports_.Close();
@@ -63,10 +59,7 @@ class Boot {
     if (node_.options.metrics_listen) {
       control_.loop().Every(kMetricsPeriod, [this] { node_.metrics.Record(control_.Current().status()); });
     }
-    bool stopped = false;
-    control_.Run([&](const core::EpochCore& core) {
-      if (core.stopped() && !std::exchange(stopped, true)) handed_over_.set_value();
-    });
+    control_.Run(replicate_);
   }
 
   void RunReplicate() {
@@ -83,7 +76,7 @@ class Boot {
       replicate_.loop().Every(kMetricsPeriod,
                               [this] { node_.metrics.Record(replicate_.Current().status(), node_.open_streams); });
     }
-    replicate_.Run([](const core::BroadcastCore&) {});
+    replicate_.Run(control_);
   }
 
   template <class Core>
@@ -107,7 +100,6 @@ class Boot {
   Ports& ports_;
   ControlLane control_;
   ReplicateLane replicate_;
-  std::promise<void> handed_over_;
   std::thread control_thread_;
   std::thread replicate_thread_;
 };
@@ -148,7 +140,7 @@ absl::Status Node::Run() {
   absl::Status can_listen = CheckPorts(options_);
   if (absl::IsFailedPrecondition(can_listen)) return can_listen;
   Metrics metrics(options_.config);
-  const auto store = persistence::Store::Open({options_.data_dir, options_.name(), options_.config.members,
+  const auto store = persistence::Store::Open({options_.data_dir, options_.name(), options_.config.members.names(),
                                                [&](std::chrono::nanoseconds took) { metrics.ObserveSync(took); }});
   if (!store.ok()) return store.status();
   if (!can_listen.ok()) return can_listen;

@@ -33,6 +33,7 @@ class BroadcastCore {
 
   void OnPeerMessage(Slot from, Incoming&& message, Moment moment);
   void OnLinkUp(Slot peer);
+  void OnOtherLane(const LaneReport& report) { membership_.OnOtherLane(report); }
   // Every write through `id` is synced.
   void OnSynced(WriteId id, Moment moment);
   void OnRequest(CallId call, Request&& request, Moment moment);
@@ -43,6 +44,8 @@ class BroadcastCore {
 
   BroadcastEffects Poll(Moment moment);
 
+  // It has nothing to hand over.
+  bool stopped() const { return stopping_; }
   ClusterId cluster() const { return membership_.roster().cluster(); }
   // What a broadcast would be refused with.
   absl::Status ready() const;

@@ -91,8 +91,8 @@ void EpochCore::Survey(Instant now) {
   view_.voters = membership_.voters();
   view_.quorate = membership_.quorate();
   view_.start_ts = EpochTs(roster.founding().start_ts());
-  view_.next_write = roster.next_write();
-  view_.synced_write = roster.synced_write();
+  view_.next_write = membership_.writes().next();
+  view_.synced_write = membership_.writes().synced();
 }
 
 void EpochCore::Learn(Moment moment) {

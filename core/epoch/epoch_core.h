@@ -38,6 +38,7 @@ class EpochCore {
 
   void OnPeerMessage(Slot from, Incoming&& message, Moment moment);
   void OnLinkUp(Slot peer);
+  void OnOtherLane(const LaneReport& report) { membership_.OnOtherLane(report); }
   // Every write through `id` is synced.
   void OnSynced(WriteId id, Moment moment);
   void OnRequest(CallId call, Request&& request, Moment moment);

@@ -11,7 +11,7 @@ namespace epochcast::core {
 internal::Hello MakeHello(const Config& config, ClusterId cluster, Slot to) {
   internal::Hello hello;
   hello.set_wire_version(kWireVersion);
-  for (const std::string& member : config.members) hello.add_members(member);
+  for (const std::string& member : config.members.names()) hello.add_members(member);
   hello.set_from(config.NameOf(config.self));
   hello.set_to(config.NameOf(to));
   hello.set_cluster_id(cluster.value());
@@ -26,7 +26,7 @@ absl::StatusOr<Slot> CheckHello(const Config& config, ClusterId cluster, const i
   if (hello.wire_version() != kWireVersion) {
     return refuse("it speaks wire version ", hello.wire_version(), ", not ", kWireVersion, "; upgrade the older one");
   }
-  if (!std::ranges::equal(hello.members(), config.members)) {
+  if (!std::ranges::equal(hello.members(), config.members.names())) {
     return refuse("its members are ", Quote(absl::StrJoin(hello.members(), ", ")), ", not ",
                   Quote(config.NamesOf(config.everyone())), "; give every node the same names in --members");
   }

@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "core/check.h"
 #include "core/coverage.h"
 
 namespace epochcast::core {
@@ -12,7 +13,7 @@ Membership::Membership(const Config& config, Lane lane, Timing timing, const Key
       lane_(lane),
       timing_(timing),
       booted_at_(moment.now),
-      roster_(config, lane, store, moment),
+      roster_(config, lane, store, writes_, moment),
       next_pulse_(moment.now) {}
 
 Membership::Arrival Membership::Receive(Slot from, const internal::Envelope& envelope, Instant now, NodeEffects& out) {
@@ -56,7 +57,8 @@ void Membership::OnTableApplied(Slot from, const internal::Envelope& envelope, I
 }
 
 void Membership::OnSynced(WriteId id) {
-  if (roster_.OnSynced(id)) Owe(config_.peers());
+  writes_.OnSynced(id);
+  if (roster_.OnSynced()) Owe(config_.peers());
 }
 
 bool Membership::Refresh(Instant now, NodeEffects& out) {
@@ -76,7 +78,7 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
   current_ = hears_.Where([&](Slot peer) { return fresh(peers_[peer].current_at); });
   reaches_ = hears_.Where([&](Slot peer) { return ReportOf(peer).hears_us; });
 
-  if (const bool stalled = roster_.writing_since() <= now - timing_.stall_after; stalled != stalled_) {
+  if (const bool stalled = writes_.writing_since() <= now - timing_.stall_after; stalled != stalled_) {
     stalled_ = stalled;
     out.Note(stalled ? Notice::Level::kWarning : Notice::Level::kInfo,
              absl::StrCat(lane_ == Lane::kControl ? "epoch" : "broadcast", " writes ",
@@ -88,6 +90,8 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
   quorate_ = hears_.Where([&](Slot peer) { return ReportOf(peer).quorate; });
   if (config_.quorum().IsMajority(voters_ & (reaches_ | self))) quorate_ = quorate_ | self;
 
+  Check(((reaches_ | current_ | voters_ | quorate_) - hears_ - self).empty(), "only a member that is heard counts");
+
   // A store that has just begun to vote gets as long as any other to find its majority.
   const bool voting = roster_.standing() == internal::STANDING_VOTER;
   inquorate_since_ = !voting || quorate_.contains(config_.self) ? kNever : std::min(inquorate_since_, now);
@@ -96,7 +100,19 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
   roster_.FoundIfAllWait(reaches_, out);
   NoteLinks(reached_before, out);
   if (told() != told_before) Owe(config_.peers());
-  return told() != told_before || seen() != seen_before;
+  const bool changed = told() != told_before || seen() != seen_before;
+  if (changed || now >= next_pulse_) {
+    if (const LaneReport report = ReportToOtherLane(); std::exchange(told_other_lane_, report) != report) {
+      out.to_other_lane = report;
+    }
+  }
+  return changed;
+}
+
+LaneReport Membership::ReportToOtherLane() const {
+  LaneReport report{.votes = roster_.standing() == internal::STANDING_VOTER, .quorate = CheckVoter()};
+  if (report.votes && !quorate_.contains(config_.self)) report.quorate = NoMajority();
+  return report;
 }
 
 void Membership::NoteLinks(SlotSet reached_before, NodeEffects& out) const {
@@ -122,6 +138,7 @@ SlotSet Membership::TakeDue(Instant now, NodeEffects& out) {
 }
 
 void Membership::Address(Slot to, internal::Envelope& envelope) {
+  Check(config_.peers().contains(to), "messages go to other members only");
   const Report& report = ReportOf(to);
   roster_.Address(to, /*with_history=*/!hears_.contains(to) || !report.shut_out_our_past, envelope);
   envelope.set_serial(++serial_);

@@ -6,6 +6,7 @@
 #include "core/config.h"
 #include "core/effects.h"
 #include "core/membership/roster.h"
+#include "core/write_sequence.h"
 #include "epochcast/internal/peer.pb.h"
 
 namespace epochcast::core {
@@ -30,6 +31,7 @@ class Membership {
   // The table in that message is applied, so this node knows the sender's state as of then.
   void OnTableApplied(Slot from, const internal::Envelope& envelope, Instant now);
   void OnSynced(WriteId id);
+  void OnOtherLane(const LaneReport& report) { other_lane_ = report; }
   // Brings the sets below up to `now`, and returns whether any changed.
   bool Refresh(Instant now, NodeEffects& out);
 
@@ -82,6 +84,8 @@ class Membership {
   bool stalled() const { return stalled_; }
   bool owes() const { return !owed_.empty(); }
   Instant booted_at() const { return booted_at_; }
+  const LaneReport& other_lane() const { return other_lane_; }
+  const WriteSequence& writes() const { return writes_; }
   Roster& roster() { return roster_; }
   const Roster& roster() const { return roster_; }
 
@@ -95,12 +99,14 @@ class Membership {
 
   SlotSet CensusLaggards() const;
   absl::Status NoMajority() const;
+  LaneReport ReportToOtherLane() const;
   void NoteLinks(SlotSet reached_before, NodeEffects& out) const;
 
   const Config& config_;
   const Lane lane_;
   const Timing timing_;
   const Instant booted_at_;
+  WriteSequence writes_;
   Roster roster_;
   BySlot<Peer> peers_;
 
@@ -109,8 +115,11 @@ class Membership {
   Instant inquorate_since_ = kNever;
   Instant cut_off_since_ = kNever;
 
+  LaneReport other_lane_;
+
   SlotSet owed_;
   Instant next_pulse_;
+  LaneReport told_other_lane_;
   uint64_t serial_ = 0;
   uint64_t probe_ = 0;
   uint64_t census_probe_ = 0;

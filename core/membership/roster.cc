@@ -4,6 +4,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
+#include "core/check.h"
 #include "core/coverage.h"
 #include "core/storage/records.h"
 
@@ -15,15 +16,16 @@ constexpr Duration kEvidencePeriod = std::chrono::seconds(1);
 
 }  // namespace
 
-Roster::Roster(const Config& config, Lane lane, const KeyValueReader& store, Moment moment)
+Roster::Roster(const Config& config, Lane lane, const KeyValueReader& store, WriteSequence& writes, Moment moment)
     : config_(config),
       lane_(lane),
+      writes_(writes),
       record_(Load<internal::RosterRecord>(store, keys::Of(keys::Kind::kRoster, lane))),
       founding_(Load<internal::Founding>(store, keys::Of(keys::Kind::kFounding, lane))),
       next_evidence_write_(moment.now),
       standing_(record_.standing()) {
   if (record_.store_id() == 0) record_.set_store_id(config.boot_id.value());
-  while (std::cmp_less(record_.peers_size(), config.members.size())) record_.add_peers();
+  while (std::cmp_less(record_.peers_size(), config.everyone().highest().value())) record_.add_peers();
   if (record_.boots_size() >= kRememberedBoots) record_.mutable_boots()->DeleteSubrange(0, 1);
   internal::Boot& boot = *record_.add_boots();
   boot.set_id(config.boot_id.value());
@@ -63,7 +65,7 @@ Recognition Roster::Admit(Slot from, const internal::Envelope& envelope, NodeEff
       Reached(RarePath::kPeerReplaced);
       Note(Notice::Level::kInfo, absl::StrCat(name, " has a new store, and its old one is shut out"), out);
     }
-    peer = {.met_in = next_write()};
+    peer = {.met_in = writes_.next()};
     changed_ = true;
   }
   has_new_evidence_ |= known.writes() != writes_before;
@@ -115,6 +117,7 @@ void Roster::FoundIfAllWait(SlotSet reached, NodeEffects& out) {
 }
 
 void Roster::Join(const internal::Founding& founding, NodeEffects& out) {
+  Check(founding_.cluster_id() == 0, "a store joins one cluster only");
   founding_ = founding;
   const bool founder = absl::c_linear_search(founding.store_ids(), record_.store_id());
   record_.set_standing(founder ? internal::STANDING_VOTER : internal::STANDING_LEARNER);
@@ -126,6 +129,7 @@ void Roster::Join(const internal::Founding& founding, NodeEffects& out) {
 }
 
 void Roster::BecomeVoter(NodeEffects& out) {
+  Check(learning(), "only a learner becomes a voter");
   Reached(RarePath::kLearnerJoined);
   record_.set_standing(internal::STANDING_VOTER);
   changed_ = true;
@@ -135,6 +139,7 @@ void Roster::BecomeVoter(NodeEffects& out) {
 }
 
 void Roster::Address(Slot to, bool with_history, internal::Envelope& envelope) const {
+  Check(booted(), "a boot is synced before any peer hears of it");
   const Peer& peer = peers_[to];
   envelope.set_cluster_id(cluster().value());
   envelope.set_store_id(record_.store_id());
@@ -142,7 +147,7 @@ void Roster::Address(Slot to, bool with_history, internal::Envelope& envelope) c
   envelope.set_standing(standing_);
   envelope.set_synced_writes(synced_writes_);
   envelope.set_known_boot_id(BootOf(to).value());
-  envelope.set_known_durably(peer.met_in <= synced_write_);
+  envelope.set_known_durably(peer.met_in <= writes_.synced());
   envelope.set_stale_boot_id(peer.stale_boot.value());
   envelope.set_challenge(ChallengeFor(to));
   envelope.set_challenge_echo(challenges_[to]);
@@ -157,21 +162,24 @@ void Roster::FinishWrite(Instant now, NodeEffects& out) {
   if (!counts && !(has_new_evidence_ && now >= next_evidence_write_)) return;
   if (counts) record_.set_writes(record_.writes() + 1);
   out.write.Put(keys::Of(keys::Kind::kRoster, lane_), record_.SerializeAsString());
-  out.write.id = ++last_write_;
-  pending_.push_back({last_write_, now, record_.writes(), record_.standing()});
+  out.write.id = writes_.Submit(now);
+  pending_.push_back({out.write.id, record_.writes(), record_.standing()});
   changed_ = has_new_evidence_ = false;
   next_evidence_write_ = now + kEvidencePeriod;
 }
 
-bool Roster::OnSynced(WriteId id) {
+bool Roster::OnSynced() {
+  if (pending_.empty()) return false;
   const internal::Standing standing_before = standing_;
-  const SlotSet newly_met = config_.peers().Where([&](Slot peer) { return peers_[peer].met_in > synced_write_; });
+  const SlotSet newly_met =
+      config_.peers().Where([&](Slot peer) { return peers_[peer].met_in >= pending_.front().id; });
   const bool first = !booted();
-  for (; !pending_.empty() && pending_.front().id <= id; pending_.pop_front()) {
-    synced_write_ = pending_.front().id;
+  for (; !pending_.empty() && pending_.front().id <= writes_.synced(); pending_.pop_front()) {
+    Check(pending_.front().writes >= synced_writes_, "a store's count of writes never falls");
     synced_writes_ = pending_.front().writes;
     standing_ = pending_.front().standing;
   }
+  Check(standing_ >= standing_before, "a standing falls only with a restart");
   return first || standing_ != standing_before || !newly_met.empty();
 }
 

@@ -8,6 +8,7 @@
 #include "core/effects.h"
 #include "core/membership/recognition.h"
 #include "core/storage/keys.h"
+#include "core/write_sequence.h"
 #include "epochcast/internal/peer.pb.h"
 
 namespace epochcast::core {
@@ -16,7 +17,7 @@ namespace epochcast::core {
 // boot of each peer it listens to. It also counts the lane's writes, which is how peers notice that some are gone.
 class Roster {
  public:
-  Roster(const Config& config, Lane lane, const KeyValueReader& store, Moment moment);
+  Roster(const Config& config, Lane lane, const KeyValueReader& store, WriteSequence& writes, Moment moment);
 
   // Call it for every message, whoever the sender turns out to be. Returns whether there is a new challenge to echo.
   bool TakeChallenge(Slot from, const internal::Envelope& envelope);
@@ -30,16 +31,14 @@ class Roster {
 
   // Completes `out.write`, if anything needs writing.
   void FinishWrite(Instant now, NodeEffects& out);
-  // Returns whether peers should hear of it at once.
-  bool OnSynced(WriteId id);
+  // Call it when more writes are synced. Returns whether peers should hear of it at once.
+  bool OnSynced();
 
-  // The id that the write being put together will have.
-  WriteId next_write() const { return last_write_ + 1; }
-  WriteId synced_write() const { return synced_write_; }
-  Instant writing_since() const { return pending_.empty() ? kNever : pending_.front().since; }
+  WriteId next_write() const { return writes_.next(); }
+  WriteId synced_write() const { return writes_.synced(); }
 
   // These three change only once the change is synced. Until `booted` the node must not speak.
-  bool booted() const { return static_cast<bool>(synced_write_); }
+  bool booted() const { return synced_writes_ != 0; }
   internal::Standing standing() const { return standing_; }
   ClusterId cluster() const {
     return ClusterId(standing_ == internal::STANDING_UNSPECIFIED ? 0 : founding_.cluster_id());
@@ -54,7 +53,6 @@ class Roster {
  private:
   struct PendingWrite {
     WriteId id;
-    Instant since;
     uint64_t writes;
     internal::Standing standing;
   };
@@ -75,6 +73,7 @@ class Roster {
 
   const Config& config_;
   const Lane lane_;
+  WriteSequence& writes_;
   internal::RosterRecord record_;
   internal::Founding founding_;
   BySlot<Peer> peers_;
@@ -87,8 +86,6 @@ class Roster {
   Instant next_evidence_write_;
 
   std::deque<PendingWrite> pending_;
-  WriteId last_write_;
-  WriteId synced_write_;
   uint64_t synced_writes_ = 0;
   internal::Standing standing_;
 };

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <chrono>
+#include <optional>
 #include <utility>
 
 #include "core/config.h"
 #include "core/effects.h"
 
 namespace epochcast::service {
+
+// How long a stopping lane gets to hand its work over.
+inline constexpr core::Duration kHandoverTime = std::chrono::milliseconds(150);
 
 // The world as one lane sees it: gRPC, RocksDB and the clocks in a node, and fakes in the simulator.
 // No method calls back into the driver.
@@ -20,9 +25,13 @@ class Host {
   // May drop the message.
   virtual void Send(core::Slot to, typename Core::Outgoing message) = 0;
   virtual void Indicate(core::CallId call, typename Core::Indication indication) = 0;
+  // Calls OnOtherLane there, in order.
+  virtual void TellOtherLane(core::LaneReport report) = 0;
   virtual void Log(const core::Notice& notice) = 0;
   // Stops both lanes, applies core::ForgetIdentity, and starts them again.
   virtual void RestartAsLearner() = 0;
+  // Comes once after Stop. The node exits when both lanes have said so.
+  virtual void OnStopped() = 0;
 };
 
 // Runs a core on a host. Give it every input that waits, then call Flush: batches form from whatever came between.
@@ -36,11 +45,16 @@ class Driver {
     core_.OnPeerMessage(from, std::move(message), host_.Now());
   }
   void OnLinkUp(core::Slot peer) { core_.OnLinkUp(peer); }
+  void OnOtherLane(const core::LaneReport& report) { core_.OnOtherLane(report); }
   void OnSynced(core::WriteId id) { core_.OnSynced(id, host_.Now()); }
   void OnRequest(core::CallId call, typename Core::Request request) {
     core_.OnRequest(call, std::move(request), host_.Now());
   }
-  void Stop() { core_.Stop(host_.Now()); }
+  void Stop() {
+    const core::Moment moment = host_.Now();
+    core_.Stop(moment);
+    stop_by_ = moment.now + kHandoverTime;
+  }
 
   // Carries out every effect. Returns when to flush again if no input comes first, which may be at once.
   core::Instant Flush() {
@@ -49,8 +63,14 @@ class Driver {
     if (!effects.write.empty()) host_.Submit(std::move(effects.write));
     for (auto& [to, message] : effects.sends) host_.Send(to, std::move(message));
     for (auto& [call, indication] : effects.indications) host_.Indicate(call, std::move(indication));
+    if (effects.to_other_lane) host_.TellOtherLane(std::move(*effects.to_other_lane));
     for (const core::Notice& notice : effects.notices) host_.Log(notice);
     if (effects.store_is_stale) host_.RestartAsLearner();
+    if (stop_by_ && (core_.stopped() || host_.Now().now >= *stop_by_)) {
+      stop_by_.reset();
+      host_.OnStopped();
+    }
+    if (stop_by_) effects.WakeBy(*stop_by_);
     return effects.wake_at;
   }
 
@@ -60,6 +80,7 @@ class Driver {
  private:
   Host<Core>& host_;
   Core core_;
+  std::optional<core::Instant> stop_by_;
 };
 
 }  // namespace epochcast::service

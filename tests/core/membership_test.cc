@@ -39,6 +39,17 @@ TEST(Handshake, RefusesEachMismatchWithItsCause) {
   EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(8), Slot(2))), HasSubstr("0000000000000008"));
 }
 
+TEST(Configuration, AChangeMakesTheNextVersionAndMovesNoOtherMember) {
+  using Role = Configuration::Role;
+  const Configuration founded = {"a", "b", "c"};
+  const Configuration changed = founded.With(Slot(4), {"d", Role::kNewcomer}).With(Slot(1), {});
+
+  EXPECT_EQ(changed.version(), founded.version() + 2);
+  EXPECT_EQ(changed[Slot(3)], founded[Slot(3)]);
+  EXPECT_THAT(changed.names(), testing::ElementsAre("b", "c", "d"));
+  EXPECT_FALSE(changed.quorum().IsMajority(SlotSet::Of(Slot(3)) | SlotSet::Of(Slot(4))));
+}
+
 constexpr bool kFresh = true;
 
 struct BootAt {
@@ -117,7 +128,8 @@ bool BelievesAStaleAccuser(internal::Standing own_standing, bool accuser_is_quor
   accusation.set_stale_boot_id(5);
   accusation.set_quorate(accuser_is_quorate);
   NodeEffects out;
-  EXPECT_EQ(Roster(config, Lane::kControl, store, {}).Admit(Slot(2), accusation, out), Recognition::kStale);
+  WriteSequence writes;
+  EXPECT_EQ(Roster(config, Lane::kControl, store, writes, {}).Admit(Slot(2), accusation, out), Recognition::kStale);
   return out.store_is_stale;
 }
 

@@ -71,7 +71,7 @@ class NodeTest : public testing::Test {
   }
 
   void AddAbsentPeer() {
-    options_.config.members.emplace_back("n2");
+    options_.config.members.AddFounder("n2");
     options_.peer_addresses[core::Slot(2)] = absent_port_.address();
   }
 

@@ -24,7 +24,7 @@ Cluster::Cluster(World& world, const ClusterOptions& options)
       network_(world, SlotSet::FromBits((1U << options.nodes) - 1), options.weather,
                [this](Slot from, Slot to) { OnLinkUp(from, to); }) {
   core::Config config = options.config;
-  for (int i = 0; i < options.nodes; ++i) config.members.emplace_back(1, static_cast<char>('A' + i));
+  for (int i = 0; i < options.nodes; ++i) config.members.AddFounder({static_cast<char>('A' + i)});
   for (const Slot self : config.everyone()) {
     config.self = self;
     Node& node = nodes_.emplace_back(world, config, options.disk, options.clocks_drift);

@@ -22,8 +22,10 @@ class Machine {
   virtual core::Moment Now() const = 0;
   virtual Time When(core::Instant instant) const = 0;
   virtual void Submit(core::Lane lane, core::Write write) = 0;
+  virtual void TellOtherLane(core::Lane from, core::LaneReport report) = 0;
   virtual void Log(const core::Notice& notice) = 0;
   virtual void RestartAsLearner() = 0;
+  virtual void OnLaneStopped() = 0;
 };
 
 // One thread of a node: the shipped driver and core, on a fake host. It outlasts the node's restarts.
@@ -114,8 +116,10 @@ class Lane final : private service::Host<Core> {
   core::Moment Now() override { return machine_.Now(); }
   void Submit(core::Write write) override { machine_.Submit(which_, std::move(write)); }
   void Send(Slot to, typename Core::Outgoing message) override { wiring_.send(to, std::move(message)); }
+  void TellOtherLane(core::LaneReport report) override { machine_.TellOtherLane(which_, std::move(report)); }
   void Log(const core::Notice& notice) override { machine_.Log(notice); }
   void RestartAsLearner() override { machine_.RestartAsLearner(); }
+  void OnStopped() override { machine_.OnLaneStopped(); }
 
   void Indicate(core::CallId id, typename Core::Indication indication) override {
     wiring_.audit(indication);

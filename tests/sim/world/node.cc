@@ -38,22 +38,21 @@ void Node::Crash(Disk::Unsynced unsynced) {
   control_.Kill(patience);
   replicate_.Kill(patience);
   disk_.Crash(unsynced);
-  stop_by_.reset();
+  lanes_stopping_ = 0;
   planned_crash_.reset();
 }
 
 void Node::StopGracefully() {
   if (!running() || stopping()) return;
   world_.Trace(name(), "is asked to stop");
-  stop_by_ = world_.now() + config_.lease;
+  lanes_stopping_ = 2;
   control_.Input([](auto& driver) { driver.Stop(); });
   replicate_.Input([](auto& driver) { driver.Stop(); });
-  InThisBoot(1ms, [this] { ExitIfStopped(); });
 }
 
-void Node::ExitIfStopped() {
-  if (control_.core().stopped() || world_.now() >= *stop_by_) return Crash(Disk::Unsynced::kKept);
-  InThisBoot(5ms, [this] { ExitIfStopped(); });
+void Node::OnLaneStopped() {
+  InThisBoot(1ms,
+             [this] { lanes_stopping_ == 1 ? Crash(Disk::Unsynced::kKept) : static_cast<void>(--lanes_stopping_); });
 }
 
 void Node::CrashDuringNextWrite(core::Lane lane, Disk::Unsynced unsynced) { planned_crash_ = {lane, unsynced}; }
@@ -116,6 +115,13 @@ void Node::OnSynced(core::Lane lane, core::WriteId id) {
   if (world_.Traces(Detail::kMessages)) world_.Trace(name(), "synced ", static_cast<char>(lane), id);
   const auto report = [id](auto& driver) { driver.OnSynced(id); };
   lane == core::Lane::kControl ? control_.Input(report) : replicate_.Input(report);
+}
+
+void Node::TellOtherLane(core::Lane from, core::LaneReport report) {
+  InThisBoot(20us, [this, from, report = std::move(report)] {
+    const auto tell = [report](auto& driver) { driver.OnOtherLane(report); };
+    from == core::Lane::kControl ? replicate_.Input(tell) : control_.Input(tell);
+  });
 }
 
 void Node::Log(const core::Notice& notice) { world_.Trace(name(), "log: ", notice.text); }

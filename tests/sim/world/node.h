@@ -20,7 +20,7 @@ class Node final : private Machine {
   // Each of these three does nothing if the node is already in that state.
   void Start();
   void Crash(Disk::Unsynced unsynced = Disk::Unsynced::kLost);
-  // As SIGTERM does. The node is down within a lease.
+  // As SIGTERM does. A lane that is paused holds it up.
   void StopGracefully();
 
   // Crashes while the lane's next write is under way, after the messages that left with it.
@@ -40,7 +40,7 @@ class Node final : private Machine {
   core::Config& config() { return config_; }
   const core::Config& config() const { return config_; }
   bool running() const { return control_.running(); }
-  bool stopping() const { return stop_by_.has_value(); }
+  bool stopping() const { return lanes_stopping_ != 0; }
   // It would take a broadcast.
   bool ready() const { return running() && replicate_.core().ready().ok(); }
   // Its store says so, for both lanes.
@@ -62,11 +62,12 @@ class Node final : private Machine {
   core::Moment Now() const override;
   Time When(core::Instant instant) const override;
   void Submit(core::Lane lane, core::Write write) override;
+  void TellOtherLane(core::Lane from, core::LaneReport report) override;
   void Log(const core::Notice& notice) override;
   void RestartAsLearner() override;
+  void OnLaneStopped() override;
 
   void OnSynced(core::Lane lane, core::WriteId id);
-  void ExitIfStopped();
   // Runs `event` after `delay`, unless the node has gone down by then.
   void InThisBoot(Duration delay, std::function<void()> event);
 
@@ -81,7 +82,7 @@ class Node final : private Machine {
   Lane<core::BroadcastCore> replicate_;
   int boots_ = 0;
   int store_generation_ = 1;
-  std::optional<Time> stop_by_;
+  int lanes_stopping_ = 0;
   std::optional<std::pair<core::Lane, Disk::Unsynced>> planned_crash_;
 };
 
