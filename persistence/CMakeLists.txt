@@ -8,11 +8,12 @@ add_library(
   file.cc
   reclaimer.cc
   store.cc
-  synced_mark.cc)
+  synced_mark.cc
+  torn_write.cc)
 target_link_libraries(
   epochcast_persistence
   PUBLIC epochcast_core absl::statusor
-  PRIVATE RocksDB::rocksdb-shared PkgConfig::xxhash spdlog::spdlog absl::strings)
+  PRIVATE RocksDB::rocksdb-shared PkgConfig::isal PkgConfig::xxhash spdlog::spdlog absl::strings)
 
 # Nothing here refers to it, so it is linked as an object rather than from the archive.
 add_library(epochcast_fast_crc32c OBJECT fast_crc32c.cc)

@@ -93,7 +93,10 @@ absl::Status Restore(const std::filesystem::path& backup, const std::filesystem:
   const auto directory = DataDir::Lock(data_dir);
   if (!directory.ok()) return directory.status();
   if (absl::Status unused = CheckUnused(data_dir); !unused.ok()) return unused;
-  return directory->CreateStore([&](Database& database) { return Fill(*file, database); });
+  absl::Status status = directory->BeginRestore();
+  if (status.ok()) status = directory->CreateStore([&](Database& database) { return Fill(*file, database); });
+  if (status.ok()) directory->EndRestore();
+  return status;
 }
 
 }  // namespace epochcast::persistence

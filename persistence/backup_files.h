@@ -30,7 +30,7 @@ class BackupSaver {
 };
 
 // Builds a store from a backup, which is its directory or its file. Refuses a data directory that has data in it.
-// On failure, or if interrupted, it leaves no store.
+// On failure, or if interrupted, it leaves no store, and no node starts there until it has been run again.
 absl::Status Restore(const std::filesystem::path& backup, const std::filesystem::path& data_dir);
 
 }  // namespace epochcast::persistence

@@ -10,6 +10,7 @@ namespace {
 
 constexpr char kLockName[] = "lock";
 constexpr char kUnfinishedStoreName[] = "store.partial";
+constexpr char kRestoreMarkName[] = "restoring";
 
 }  // namespace
 
@@ -46,11 +47,24 @@ absl::Status DataDir::CreateStore(absl::FunctionRef<absl::Status(Database&)> fil
   return status;
 }
 
+absl::Status DataDir::BeginRestore() const { return CreateEmptyFile(path() / kRestoreMarkName); }
+
+void DataDir::EndRestore() const {
+  std::error_code ignored;
+  std::filesystem::remove(path() / kRestoreMarkName, ignored);
+}
+
+bool DataDir::restore_begun() const {
+  std::error_code ignored;
+  return std::filesystem::exists(path() / kRestoreMarkName, ignored);
+}
+
 absl::Status CheckUnused(const std::filesystem::path& path) {
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
     const std::string name = entry.path().filename();
-    if (name == kLockName || name == kUnfinishedStoreName || name == kUnfinishedBackupName || name == "lost+found") {
+    if (name == kLockName || name == kRestoreMarkName || name == kUnfinishedStoreName ||
+        name == kUnfinishedBackupName || name == "lost+found") {
       continue;
     }
     return absl::FailedPreconditionError(absl::StrCat(path.string(), " already holds data (", name,

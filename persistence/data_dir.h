@@ -19,6 +19,11 @@ class DataDir {
   // Builds a store aside and then renames it, so a store that lacks a file is damaged and never merely new.
   absl::Status CreateStore(absl::FunctionRef<absl::Status(Database&)> fill) const;
 
+  // From BeginRestore until EndRestore, through any crash, a directory without a store is not a new one.
+  absl::Status BeginRestore() const;
+  void EndRestore() const;
+  bool restore_begun() const;
+
   std::filesystem::path path() const { return lock_.path().parent_path(); }
   std::filesystem::path store_path() const { return path() / "store"; }
 

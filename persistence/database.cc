@@ -13,12 +13,14 @@
 #include "core/storage/keys.h"
 #include "persistence/file.h"
 #include "persistence/rocksdb_versions.h"
+#include "persistence/torn_write.h"
 #include "rocksdb/cache.h"
 #include "rocksdb/db.h"
 #include "rocksdb/filter_policy.h"
 #include "rocksdb/listener.h"
 #include "rocksdb/slice_transform.h"
 #include "rocksdb/table.h"
+#include "rocksdb/transaction_log.h"
 #include "spdlog/spdlog.h"
 
 namespace epochcast::persistence {
@@ -215,6 +217,7 @@ absl::Status DamageIn(const std::filesystem::path& store, const std::string& wha
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& path, Mode mode) {
   if (mode == Mode::kExisting) {
     if (absl::Status whole = CheckEssentialFiles(path); !whole.ok()) return whole;
+    if (absl::Status dropped = DropTornWrites(path); !dropped.ok()) return dropped;
   }
   std::unique_ptr<rocksdb::DB> db;
   const rocksdb::Status opened = OpenRocksDb(OptionsFor(path, mode), path, db);
@@ -264,6 +267,12 @@ absl::Status Database::Commit(std::span<const core::Write> writes) {
   rocksdb::WriteOptions options;
   options.sync = true;
   return Explain(path_, db_->Write(options, &batch));
+}
+
+absl::Status Database::CheckLogInPlace() const {
+  std::unique_ptr<WalFile> log;
+  // A flush may replace the log during the first look.
+  return db_->GetCurrentWalFile(&log).ok() ? absl::OkStatus() : Explain(path_, db_->GetCurrentWalFile(&log));
 }
 
 absl::Status Database::Flush() {

@@ -52,6 +52,8 @@ class Database final : public core::KeyValueReader {
 
   // Applies all of the writes or none, and syncs them once.
   absl::Status Commit(std::span<const core::Write> writes);
+  // A log that has been deleted still takes writes, which no restart finds.
+  absl::Status CheckLogInPlace() const;
   // Moves everything from the write-ahead log into tables.
   absl::Status Flush();
   // Frees the space of what was erased in the range.

@@ -56,6 +56,14 @@ absl::Status File::Sync() { return fsync(descriptor_) == 0 ? absl::OkStatus() : 
 
 bool File::TryLock() { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0; }
 
+bool File::IsInPlace() const {
+  struct stat opened{};
+  struct stat named{};
+  // Any other error is the disk's, and the next write reports it.
+  if (fstat(descriptor_, &opened) != 0 || stat(path_.c_str(), &named) != 0) return errno != ENOENT && errno != ENOTDIR;
+  return opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
 absl::Status CreateDirectories(const std::filesystem::path& path) {
   std::filesystem::path reached;
   for (const std::filesystem::path& part : path) {
@@ -69,6 +77,11 @@ absl::Status CreateDirectories(const std::filesystem::path& path) {
     if (absl::Status synced = SyncParentOf(reached); !synced.ok()) return synced;
   }
   return absl::OkStatus();
+}
+
+absl::Status CreateEmptyFile(const std::filesystem::path& path) {
+  const auto file = File::Open(path, O_WRONLY | O_CREAT);
+  return file.ok() ? SyncParentOf(path) : file.status();
 }
 
 absl::Status Rename(const std::filesystem::path& from, const std::filesystem::path& to) {

@@ -23,6 +23,8 @@ class File {
   absl::Status Sync();
   // False if another open file holds the lock. It lasts as long as this object.
   bool TryLock();
+  // Whether its path still leads to it.
+  bool IsInPlace() const;
 
   int descriptor() const { return descriptor_; }
   const std::filesystem::path& path() const { return path_; }
@@ -36,6 +38,9 @@ class File {
 
 // Creates the directory and its parents, so that they survive a loss of power.
 absl::Status CreateDirectories(const std::filesystem::path& path);
+
+// Creates the file unless it exists, so that it survives a loss of power.
+absl::Status CreateEmptyFile(const std::filesystem::path& path);
 
 // Renames within a directory, so that the new name survives a loss of power.
 absl::Status Rename(const std::filesystem::path& from, const std::filesystem::path& to);

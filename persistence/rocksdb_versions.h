@@ -4,10 +4,18 @@
 #include <string>
 
 #include "rocksdb/db.h"
+#include "rocksdb/transaction_log.h"
 #include "rocksdb/version.h"
 
 // The calls whose signatures differ between the releases of RocksDB that build this, 7.8 and up.
 namespace epochcast::persistence {
+
+// The second name can go once no supported system has a RocksDB before 10.
+#if ROCKSDB_MAJOR >= 10
+using WalFile = rocksdb::WalFile;
+#else
+using WalFile = rocksdb::LogFile;
+#endif
 
 // The second form can go once no supported system has a RocksDB before 10.
 inline rocksdb::Status OpenRocksDb(const rocksdb::Options& options, const std::string& path,

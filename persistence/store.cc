@@ -20,6 +20,11 @@ absl::Status CommitOne(Database& database, const core::Write& write) { return da
 
 absl::Status CreateIfAbsent(const DataDir& directory, const Store::Options& options) {
   if (directory.has_store()) return absl::OkStatus();
+  if (directory.restore_begun()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "a restore into ", directory.path().string(),
+        " did not finish. Run `epochcast restore` again, or empty the directory to start without the backup"));
+  }
   if (std::error_code ignored; std::filesystem::exists(directory.path() / kBackupName, ignored)) {
     return absl::FailedPreconditionError(absl::StrCat(
         directory.path().string(), " holds a backup. Make a data directory from it with `epochcast restore`"));
@@ -102,6 +107,7 @@ Store::Store(Options options, DataDir directory, std::unique_ptr<Database> datab
 
 Store::~Store() {
   committer_.reset();
+  StopUnlessInPlace();
   reclaimer_.reset();
   if (const absl::Status flushed = database_->Flush(); !flushed.ok()) StopNode(flushed);
   mark_.Write(database_->sequence());
@@ -119,15 +125,31 @@ void Store::Apply(core::Write write) {
 }
 
 uint64_t Store::free_bytes() const {
+  StopUnlessInPlace();
   std::error_code error;
   const std::filesystem::space_info space = std::filesystem::space(directory_.store_path(), error);
-  return error ? 0 : space.available;
+  if (!error) return space.available;
+  StopUnlessInPlace();
+  StopNode(absl::ErrnoToStatus(error.value(), absl::StrCat("cannot use the disk under ", directory_.path().string())));
+}
+
+void Store::StopUnlessInPlace() const {
+  const absl::Status log = database_->CheckLogInPlace();
+  if (!mark_.IsInPlace()) {
+    StopNode(absl::DataLossError(absl::StrCat(
+        "the store ", directory_.store_path().string(),
+        " was deleted, moved or replaced while the node ran. Put it back and start again, or start with an empty "
+        "data directory to copy everything from the other members")));
+  }
+  if (!log.ok()) StopNode(log);
 }
 
 void Store::Commit(std::span<const core::Write> writes) {
   const auto began = std::chrono::steady_clock::now();
   mark_.Write(database_->sequence());
-  if (const absl::Status committed = database_->Commit(writes); !committed.ok()) StopNode(committed);
+  const absl::Status committed = database_->Commit(writes);
+  StopUnlessInPlace();
+  if (!committed.ok()) StopNode(committed);
   options_.on_sync(std::chrono::steady_clock::now() - began);
   reclaimer_->OnCommitted(writes);
 }

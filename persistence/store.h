@@ -44,13 +44,15 @@ class Store {
   void Apply(core::Write write);
 
   const Database& records() const { return *database_; }
-  // What the disk has left for an unprivileged user.
+  // What the disk has left for an unprivileged user. Like a write, it stops the node if the store has gone.
   uint64_t free_bytes() const;
 
  private:
   Store(Options options, DataDir directory, std::unique_ptr<Database> database, SyncedMark mark);
 
   void Commit(std::span<const core::Write> writes);
+  // Open files go on taking writes after they have lost their names.
+  void StopUnlessInPlace() const;
 
   Options options_;
   DataDir directory_;

@@ -19,6 +19,7 @@ class SyncedMark {
   void Write(uint64_t sequence);
   // For a mark that goes down, which must not come back up after a loss of power.
   absl::Status Sync() { return file_.Sync(); }
+  bool IsInPlace() const { return file_.IsInPlace(); }
 
  private:
   explicit SyncedMark(File file) : file_(std::move(file)) {}

@@ -1,5 +1,10 @@
 // format_v1/ was written by `epochcast serve` and `epochcast backup` at format version 1. Never write it again: every
 // later release must read it.
+#include <sys/stat.h>
+
+#include <chrono>
+#include <future>
+
 #include "core/broadcast/broadcast_core.h"
 #include "core/broadcast/logs/payloads.h"
 #include "core/epoch/epoch_core.h"
@@ -140,6 +145,28 @@ TEST_F(BackupTest, EveryCutAndEveryChangedByteIsRefused) {
     ASSERT_TRUE(absl::IsDataLoss(Verify(whole_.substr(0, at), 4096))) << "cut at " << at;
   }
   EXPECT_TRUE(absl::IsDataLoss(Verify(whole_ + "x", 4096)));
+}
+
+TEST_F(BackupTest, NoNodeStartsWhereARestoreHasNotFinished) {
+  const fs::path pipe = scratch_ / "pipe";
+  ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
+  auto restoring = std::async(std::launch::async, [&] { return Restore(pipe, data_); });
+  const fs::path killed = scratch_ / "killed";
+  {
+    const std::ofstream stalled_backup(pipe);
+    while (!fs::exists(data_ / "store.partial") &&
+           restoring.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
+    }
+    fs::copy(data_, killed);
+  }
+  EXPECT_FALSE(restoring.get().ok());
+
+  for (const fs::path& directory : {data_, killed}) {
+    EXPECT_THAT(Store::Open({directory, "n1", {"n1"}}).status(),
+                FailsWith(StatusCode::kFailedPrecondition, "Run `epochcast restore` again"));
+    ASSERT_EQ(Restore(kFixture / "backup", directory), absl::OkStatus());
+    EXPECT_EQ(Store::Open({directory, "n1", {"n1"}}).status(), absl::OkStatus());
+  }
 }
 
 TEST_F(BackupTest, AFailedRestoreLeavesNoStoreAndCanBeRepeated) {

@@ -1,6 +1,8 @@
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
+#include <functional>
 
 #include "epochcast/internal/records.pb.h"
 #include "spdlog/sinks/stdout_sinks.h"
@@ -52,6 +54,27 @@ class DamageTest : public StoreFixture {
 
   static void Halve(const fs::path& file) { fs::resize_file(file, fs::file_size(file) / 2); }
 
+  static void Zero(const fs::path& file, size_t from, size_t count = std::string::npos) {
+    std::string bytes = ReadFile(file);
+    count = std::min(count, bytes.size() - from);
+    WriteFile(file, bytes.replace(from, count, count, '\0'));
+  }
+
+  // Like Crash, during one more write, of several blocks. Returns where that begins in the log.
+  size_t CrashInALongWrite() {
+    Crash();
+    const auto store = Open();
+    store->Apply(Putting(BodyKey(21), "synced"));
+    const size_t synced = fs::file_size(FileNamed(".log"));
+    store->Apply(Putting(BodyKey(22), std::string(100'000, 'x')));
+    fs::copy(data_, scratch_ / "crashed", fs::copy_options::recursive);
+    return synced;
+  }
+  void TakeTheCrashedFiles() {
+    fs::remove_all(data_);
+    fs::copy(scratch_ / "crashed", data_, fs::copy_options::recursive);
+  }
+
   void ExpectRefusal(const std::string& naming) {
     // A refusal must not tidy the evidence away.
     for (int start = 0; start < 2; ++start) {
@@ -72,6 +95,49 @@ TEST_F(DamageTest, ATornLastWriteIsNoDamage) {
   const fs::path log = FileNamed(".log");
   fs::resize_file(log, fs::file_size(log) - 100);
   EXPECT_THAT(Bodies(*Open()), SizeIs(19));
+}
+
+TEST_F(DamageTest, SectorsOfTheLastWriteThatAPowerCutLeftAsZerosAreNoDamage) {
+  const size_t start = CrashInALongWrite();
+  const std::pair<size_t, size_t> holes[] = {{4096, std::string::npos},
+                                             {98'304, std::string::npos},
+                                             {start, std::string::npos},
+                                             {start, 4096 - start},
+                                             {32'768, 4096},
+                                             {40'960, 512}};
+  for (const auto& [from, count] : holes) {
+    TakeTheCrashedFiles();
+    Zero(FileNamed(".log"), from, count);
+    EXPECT_THAT(Bodies(*Open()), SizeIs(21)) << from << "+" << count;
+  }
+}
+
+TEST_F(DamageTest, AManifestWhoseLastWriteEndsInZerosIsNoDamage) {
+  Crash();
+  const fs::path manifest = FileNamed("MANIFEST");
+  const std::string header_of_2000_bytes("crc!\xd0\x07\x01");
+  WriteFile(manifest, ReadFile(manifest) + header_of_2000_bytes + std::string(2000, '\0'));
+  EXPECT_THAT(Bodies(*Open()), SizeIs(20));
+}
+
+TEST_F(DamageTest, ZerosBeforeALaterWriteAreRefusedEvenWithoutTheMark) {
+  Crash();
+  fs::remove(FileNamed("SYNCED"));
+  Zero(FileNamed(".log"), 8192, 4096);
+  ExpectRefusal(".log");
+}
+
+TEST_F(DamageTest, ZerosFromSyncedWritesToTheEndAreRefused) {
+  Crash();
+  Zero(FileNamed(".log"), 8192);
+  ExpectRefusal(".log");
+}
+
+TEST_F(DamageTest, AFlippedBitInTheLastWriteIsRefused) {
+  CrashInALongWrite();
+  TakeTheCrashedFiles();
+  FlipABitIn(FileNamed(".log"));
+  ExpectRefusal(".log");
 }
 
 TEST_F(DamageTest, AFlippedBitInTheLogIsRefused) {
@@ -134,6 +200,36 @@ TEST_F(DamageDeathTest, ReadingADamagedBodyStopsTheNode) {
   Crash();
   FlipABitIn(FileNamed(".blob"));
   EXPECT_EXIT(Bodies(*Open()), ExitedWithCode(1), "is damaged.*blob.*Move .* aside");
+}
+
+TEST_F(DamageDeathTest, NothingIsAcknowledgedOnceTheFilesAreTakenAway) {
+  const auto write_after = [this](const std::function<void()>& mistake) {
+    const auto store = Open();
+    mistake();
+    store->Apply(Putting(BodyKey(1), "lost"));
+    std::_Exit(0);
+  };
+  const auto replace_by_a_copy = [this] {
+    fs::rename(data_, scratch_ / "moved");
+    fs::copy(scratch_ / "moved", data_, fs::copy_options::recursive);
+  };
+  const auto delete_the_logs = [this] {
+    for (const auto& file : fs::directory_iterator(data_ / "store")) {
+      if (file.path().extension() == ".log") fs::remove(file);
+    }
+  };
+  EXPECT_EXIT(write_after([this] { fs::remove_all(data_); }), ExitedWithCode(1), "was deleted, moved or replaced");
+  EXPECT_EXIT(write_after(replace_by_a_copy), ExitedWithCode(1), "was deleted, moved or replaced");
+  EXPECT_EXIT(write_after(delete_the_logs), ExitedWithCode(1), "is damaged.*\\.log");
+}
+
+TEST_F(DamageDeathTest, ADeletedDirectoryIsNotTakenForAFullDisk) {
+  const auto ask_for_the_space = [this] {
+    const auto store = Open();
+    fs::remove_all(data_);
+    std::_Exit(store->free_bytes() == 0 ? 2 : 0);
+  };
+  EXPECT_EXIT(ask_for_the_space(), ExitedWithCode(1), "was deleted, moved or replaced");
 }
 
 TEST_F(DamageDeathTest, AFailedWriteStopsTheNode) {
