@@ -136,6 +136,8 @@ void LogNotice(const core::Notice& notice) {
 
 absl::Status Node::Run() {
   if (absl::Status sound = CheckOwnCertificate(options_); !sound.ok()) return sound;
+  const auto tls = options_.tls.empty() ? std::unique_ptr<TlsWatcher>() : TlsWatcher::Start(options_.tls);
+  if (!tls.ok()) return tls.status();
   // A second copy of a running node is best told about the lock, and a node that must not listen makes no store.
   absl::Status can_listen = CheckPorts(options_);
   if (absl::IsFailedPrecondition(can_listen)) return can_listen;
@@ -148,7 +150,7 @@ absl::Status Node::Run() {
     if (absl::Status exposed = metrics.Expose(*options_.metrics_listen); !exposed.ok()) return exposed;
   }
 
-  const Security security(options_);
+  const Security security(options_, tls->get());
   while (true) {
     const auto ports = Ports::Open(options_, security);
     if (!ports.ok()) return ports.status();
@@ -179,7 +181,7 @@ void Node::AwaitInterruption() {
     const absl::Status latest = CheckOwnCertificate(options_);
     if (std::exchange(certificate, latest) == latest) continue;
     latest.ok() ? spdlog::info("the TLS files are sound again")
-                : spdlog::error("new connections may fail: {}", std::string(latest.message()));
+                : spdlog::error("the last sound TLS files stay in use, but {}", std::string(latest.message()));
   }
   spdlog::info(stopping_ ? "stopping" : "restarting as a learner");
 }

@@ -18,7 +18,7 @@
 namespace epochcast::service {
 namespace {
 
-namespace tls = grpc::experimental;
+namespace grpc_tls = grpc::experimental;
 
 constexpr unsigned kReloadSeconds = 1;
 
@@ -70,28 +70,29 @@ absl::Status CheckOwnCertificate(const NodeOptions& options) {
                                                     ", so the other members would refuse it"));
 }
 
-Security::Security(const NodeOptions& options) : options_(options) {
-  if (options.tls.empty()) {
+Security::Security(const NodeOptions& options, const TlsWatcher* tls) : options_(options) {
+  if (tls == nullptr) {
     listening_ = grpc::InsecureServerCredentials();
     dialling_ = grpc::InsecureChannelCredentials();
     return;
   }
-  const auto files = std::make_shared<tls::FileWatcherCertificateProvider>(options.tls.key, options.tls.cert,
-                                                                           options.tls.ca, kReloadSeconds);
-  tls::TlsServerCredentialsOptions server(files);
+  const TlsFiles copies = tls->copies();
+  const auto files =
+      std::make_shared<grpc_tls::FileWatcherCertificateProvider>(copies.key, copies.cert, copies.ca, kReloadSeconds);
+  grpc_tls::TlsServerCredentialsOptions server(files);
   server.watch_root_certs();
   server.watch_identity_key_cert_pairs();
   server.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  listening_ = tls::TlsServerCredentials(server);
+  listening_ = grpc_tls::TlsServerCredentials(server);
 
-  tls::TlsChannelCredentialsOptions channel;
+  grpc_tls::TlsChannelCredentialsOptions channel;
   channel.set_certificate_provider(files);
   channel.watch_root_certs();
   channel.watch_identity_key_cert_pairs();
   channel.set_verify_server_certs(true);
-  channel.set_certificate_verifier(std::make_shared<tls::NoOpCertificateVerifier>());
+  channel.set_certificate_verifier(std::make_shared<grpc_tls::NoOpCertificateVerifier>());
   channel.set_check_call_host(false);
-  dialling_ = tls::TlsCredentials(channel);
+  dialling_ = grpc_tls::TlsCredentials(channel);
 }
 
 absl::Status Security::CheckMember(const grpc::AuthContext* auth, const std::string& member) const {

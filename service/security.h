@@ -4,6 +4,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "client/tls_files.h"
 #include "service/node_options.h"
 
 namespace grpc {
@@ -20,8 +21,8 @@ absl::Status CheckOwnCertificate(const NodeOptions& options);
 // Who may do what. A certificate's names are its common name and its DNS names. Without TLS, anyone may do anything.
 class Security {
  public:
-  // The files are read again every second, for new connections. `options` outlives this.
-  explicit Security(const NodeOptions& options);
+  // New connections use the latest sound files of `tls`, which is null without TLS. Both arguments outlive this.
+  Security(const NodeOptions& options, const TlsWatcher* tls);
 
   const std::shared_ptr<grpc::ServerCredentials>& listening() const { return listening_; }
   // These check the chain alone. The name that counts is the member's, whatever its address, so call CheckMember.

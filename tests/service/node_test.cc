@@ -8,7 +8,9 @@
 #include <fstream>
 #include <future>
 #include <sstream>
+#include <thread>
 
+#include "client/tls_files.h"
 #include "core/membership/handshake.h"
 #include "epochcast/internal/peer_service.grpc.pb.h"
 #include "epochcast/v1/admin.grpc.pb.h"
@@ -84,19 +86,24 @@ class NodeTest : public testing::Test {
 
   void Start() { run_ = std::async(std::launch::async, &Node::Run, &node_.emplace(options_)); }
 
-  Channel Connect(const ReservedPort& port, const std::string& certificate = "") const {
+  Channel NewChannel(const ReservedPort& port, const std::string& certificate) const {
     const auto pem = [&](const std::string& name) {
       return (std::ostringstream() << std::ifstream(scratch_ / "tls" / name).rdbuf()).str();
     };
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetInt("grpc.testing.fixed_reconnect_backoff_ms", 500);
-    Channel channel = grpc::CreateCustomChannel(
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    return grpc::CreateCustomChannel(
         port.address().ToString(),
         certificate.empty()
             ? grpc::InsecureChannelCredentials()
             : grpc::SslCredentials({pem("ca.crt"), pem(certificate + ".key"), pem(certificate + ".crt")}),
         arguments);
+  }
+
+  Channel Connect(const ReservedPort& port, const std::string& certificate = "") const {
+    Channel channel = NewChannel(port, certificate);
     EXPECT_TRUE(channel->WaitForConnected(Context().deadline()));
     return channel;
   }
@@ -315,6 +322,43 @@ TEST_F(NodeTest, OnlyAnAdminsCertificateCanTrimOrBackUp) {
   EXPECT_EQ(statuses("app"), std::pair(StatusCode::PERMISSION_DENIED, StatusCode::PERMISSION_DENIED));
   EXPECT_EQ(statuses("n2"), std::pair(StatusCode::PERMISSION_DENIED, StatusCode::PERMISSION_DENIED));
   EXPECT_EQ(statuses("root"), std::pair(StatusCode::OK, StatusCode::INVALID_ARGUMENT));
+}
+
+TEST_F(NodeTest, KeepsItsLastSoundTlsFilesWhileARenewalIsHalfDone) {
+  UseTls();
+  std::filesystem::copy(scratch_ / "tls", scratch_ / "own");
+  options_.tls = {scratch_ / "own/n1.crt", scratch_ / "own/n1.key", scratch_ / "own/ca.crt"};
+  StartAndAwaitReady("app");
+
+  const auto expect_new_connections_to_work = [&] {
+    // Long enough for both readers of the files to have had a look.
+    for (const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+         std::chrono::steady_clock::now() < end; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
+      ASSERT_TRUE(AwaitHealth(Connect(client_port_, "app"), Health::SERVING));
+    }
+  };
+  std::filesystem::resize_file(options_.tls.cert, 0);
+  expect_new_connections_to_work();
+  std::filesystem::copy(scratch_ / "tls/n2.crt", options_.tls.cert, std::filesystem::copy_options::overwrite_existing);
+  std::filesystem::resize_file(options_.tls.ca, 100);
+  expect_new_connections_to_work();
+}
+
+TEST_F(NodeTest, AnIntermediateCaAdmitsOnlyWhatItSigned) {
+  const std::string script = "cd " + (scratch_ / "").string() + R"( && mkdir tls && cd tls
+      issue() { name=$1; shift; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=$name \
+                  -keyout $name.key -out $name.crt -addext subjectAltName=IP:127.0.0.1 "$@" 2>/dev/null; }
+      issue root && issue ca -CA root.crt -CAkey root.key && issue other -CA root.crt -CAkey root.key &&
+      issue n1 -CA ca.crt -CAkey ca.key && issue app -CA ca.crt -CAkey ca.key)";
+  ASSERT_EQ(std::system(script.c_str()), 0);
+  options_.tls = {scratch_ / "tls/n1.crt", scratch_ / "tls/n1.key", scratch_ / "tls/ca.crt"};
+  ASSERT_EQ(CheckTlsFiles(options_.tls), absl::OkStatus());
+  StartAndAwaitReady("app");
+
+  Context context;
+  v1::StatusResponse status;
+  EXPECT_EQ(v1::AdminService::NewStub(NewChannel(client_port_, "other"))->Status(&context, {}, &status).error_code(),
+            StatusCode::UNAVAILABLE);
 }
 
 TEST_F(NodeTest, DoesNotStartWithAnotherMembersCertificate) {
