@@ -5,9 +5,13 @@ add_library(
   clients/publisher.cc
   clients/reader.cc
   clients/watcher.cc
+  disasters/drill.cc
+  disasters/operator.cc
+  disasters/users.cc
   nemesis.cc
   simulation.cc
   workload.cc
+  world/backup.cc
   world/cluster.cc
   world/disk.cc
   world/network.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "tests/sim/disasters/drill.h"
 #include "tests/sim/nemesis.h"
 #include "tests/sim/workload.h"
 
@@ -232,7 +233,12 @@ class Simulation {
 
 Outcome RunSeed(uint64_t seed, const SeedOptions& options) {
   World world(seed, options.detail);
-  Simulation(world, options.nodes).Run();
+  if (options.disasters) {
+    const bool mild = world.random().Chance(0.5);
+    RunDrill(world, DrawCluster(world.random(), options.nodes, mild));
+  } else {
+    Simulation(world, options.nodes).Run();
+  }
   return {world.failure(), world.fingerprint(), world.now()};
 }
 

@@ -1,30 +1,16 @@
 // Clusters that are rebuilt from a backup.
 #include "core/limits.h"
-#include "core/storage/restorer.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/sim/scenarios/sim_cluster.h"
 #include "tests/sim/scenarios/status_is.h"
+#include "tests/sim/world/backup.h"
 
 namespace epochcast::sim {
 namespace {
 
 using absl::StatusCode;
 using ::testing::ElementsAre;
-
-Records Restore(const Records& store, uint64_t backup_id = 7) {
-  core::Restorer restorer;
-  core::Write write;
-  store.Scan("", "", [&](std::string_view key, std::string_view value) {
-    if (!core::BelongsInBackup(key)) return true;
-    EXPECT_EQ(restorer.Add(key, value, write), absl::OkStatus());
-    return true;
-  });
-  EXPECT_EQ(restorer.Finish(backup_id, write), absl::OkStatus());
-  Records restored;
-  restored.Apply(write);
-  return restored;
-}
 
 void RestoreAll(SimCluster& cluster, const Records& backup) {
   for (Node& node : cluster.nodes()) node.ReplaceStore(backup);

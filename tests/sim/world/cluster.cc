@@ -65,13 +65,14 @@ template <class Core>
 void Cluster::Send(Slot from, Slot to, core::Lane which, Lane<Core>& lane, typename Core::Incoming&& message) {
   // Moving a message costs as much as making one, so only a pointer travels.
   const auto sent = std::make_shared<typename Core::Incoming>(std::move(message));
-  network_.Send(from, to, which, [this, from, to, &lane, sent] {
+  const auto bytes = [&] { return sent->ByteSizeLong(); };
+  network_.Send(from, to, which, bytes, [this, from, to, &lane, sent] {
     if (world_.Traces(Detail::kMessages) && lane.running()) {
       world_.Trace(config().NameOf(to), "from ", config().NameOf(from), ": ", sent->ShortDebugString());
     }
     const bool duplicated = sent.use_count() > 1;
-    lane.Input([from, own = duplicated ? std::make_shared<typename Core::Incoming>(*sent) : sent](auto& driver) {
-      driver.OnPeerMessage(from, std::move(*own));
+    lane.Input([from, &lane, own = duplicated ? std::make_shared<typename Core::Incoming>(*sent) : sent](auto& driver) {
+      driver.OnPeerMessage(from, std::move(*(lane.has_twin() ? std::make_shared<typename Core::Incoming>(*own) : own)));
     });
   });
 }

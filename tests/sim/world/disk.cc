@@ -16,6 +16,14 @@ Disk::Disk(World& world, Traits traits, std::function<void(core::Lane, core::Wri
       queues_{Queue{.done = Timer(world, [this] { FinishSync(core::Lane::kControl); })},
               Queue{.done = Timer(world, [this] { FinishSync(core::Lane::kReplicate); })}} {}
 
+Records Disk::Snapshot() const {
+  Records records = synced_;
+  for (const Queue& queue : queues_) {
+    for (const core::Write& write : queue.waiting) records.Apply(write);
+  }
+  return records;
+}
+
 void Disk::Submit(core::Lane lane, core::Write write) {
   if (traits_.shows_unsynced) latest_.Apply(write);
   Queue& queue = queues_[Index(lane)];

@@ -45,6 +45,9 @@ class Disk {
   size_t puts(core::keys::Kind kind) const { return puts_[static_cast<size_t>(kind)]; }
   bool busy(core::Lane lane) const { return !queues_[Index(lane)].waiting.empty(); }
 
+  // With every write that is under way.
+  Records Snapshot() const;
+
   void Submit(core::Lane lane, core::Write write);
   // No sync finishes for this long. Zero ends a stall.
   void Stall(Duration span);

@@ -3,9 +3,9 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "core/storage/keys.h"
 #include "service/driver/driver.h"
@@ -46,17 +46,36 @@ class Lane final : private service::Host<Core> {
 
   void Connect(Wiring wiring) { wiring_ = std::move(wiring); }
 
-  void Start(const core::Config& config, const core::KeyValueReader& store) {
-    driver_.emplace(config, store, static_cast<service::Host<Core>&>(*this));
+  // A core cannot be copied, so a snapshot of one needs a twin that has had the same inputs from the start.
+  void Start(const core::Config& config, const core::KeyValueReader& store, bool with_twin) {
+    service::Host<Core>& host = *this;
+    driver_ = std::make_unique<Driver>(config, store, host);
+    if (with_twin) twin_ = std::make_unique<Driver>(config, store, host);
     Input([](Driver&) {});
   }
 
   // Clients notice within `patience`.
   void Kill(Duration patience) {
     driver_.reset();
+    twin_.reset();
     process_.Kill();
     wake_.Set(Time::max());
     for (const auto& [id, call] : std::exchange(calls_, {})) call->Break(patience);
+  }
+
+  void TakeSnapshot() {
+    snapshot_ = {std::move(twin_), last_write_};
+    for (const auto& [id, call] : calls_) snapshot_.calls.push_back(id);
+  }
+
+  // The disk goes back too, to the moment when the writes under way at the snapshot were done.
+  void RevertToSnapshot() {
+    Kill(1s);
+    driver_ = std::move(snapshot_.driver);
+    Input([write = snapshot_.last_write, calls = snapshot_.calls](Driver& driver) {
+      driver.OnSynced(write);
+      for (const core::CallId id : calls) driver.OnRequest(id, core::Close{});
+    });
   }
 
   // Gives the driver an input, if it runs. Inputs that come close together share a flush.
@@ -64,6 +83,7 @@ class Lane final : private service::Host<Core> {
   void Input(Give give) {
     if (!driver_) return;
     process_.Run([this, give = std::move(give)]() mutable {
+      if (twin_) std::invoke(Give(give), *twin_);
       give(*driver_);
       idle_flushes_ = 0;
       if (std::exchange(flush_due_, true)) return;
@@ -79,7 +99,7 @@ class Lane final : private service::Host<Core> {
     const auto to_node = [this, id](typename Core::Request sent) {
       Input([this, id, sent = std::move(sent)](Driver& driver) mutable {
         if (!calls_.contains(id)) return;
-        if (std::holds_alternative<core::Close>(sent)) calls_.erase(id);
+        if (std::holds_alternative<core::Close>(sent) && &driver == driver_.get()) calls_.erase(id);
         driver.OnRequest(id, std::move(sent));
       });
     };
@@ -93,18 +113,26 @@ class Lane final : private service::Host<Core> {
     return call;
   }
 
-  bool running() const { return driver_.has_value(); }
+  bool running() const { return driver_ != nullptr; }
+  bool has_twin() const { return twin_ != nullptr; }
   const Core& core() const { return driver_->core(); }
   Process& process() { return process_; }
   const auto& calls() const { return calls_; }
 
  private:
+  struct Snapshot {
+    std::unique_ptr<Driver> driver;
+    core::WriteId last_write;
+    std::vector<core::CallId> calls;
+  };
+
   // Far more than any piece of work here takes.
   static constexpr int kMostIdleFlushes = 20'000;
 
   void FlushAwake() {
     if (!driver_) return;
     process_.Run([this] {
+      if (twin_) twin_->core().Poll(machine_.Now());
       const Time wake_at = machine_.When(driver_->Flush());
       wiring_.flushed();
       idle_flushes_ = wake_at <= world_.now() ? idle_flushes_ + 1 : 0;
@@ -114,7 +142,10 @@ class Lane final : private service::Host<Core> {
   }
 
   core::Moment Now() override { return machine_.Now(); }
-  void Submit(core::Write write) override { machine_.Submit(which_, std::move(write)); }
+  void Submit(core::Write write) override {
+    last_write_ = write.id;
+    machine_.Submit(which_, std::move(write));
+  }
   void Send(Slot to, typename Core::Outgoing message) override { wiring_.send(to, std::move(message)); }
   void TellOtherLane(core::LaneReport report) override { machine_.TellOtherLane(which_, std::move(report)); }
   void Log(const core::Notice& notice) override { machine_.Log(notice); }
@@ -140,7 +171,10 @@ class Lane final : private service::Host<Core> {
   int idle_flushes_ = 0;
   core::CallId last_call_;
   std::map<core::CallId, std::shared_ptr<Call<Core>>> calls_;
-  std::optional<Driver> driver_;
+  core::WriteId last_write_;
+  std::unique_ptr<Driver> driver_;
+  std::unique_ptr<Driver> twin_;
+  Snapshot snapshot_;
 };
 
 }  // namespace epochcast::sim

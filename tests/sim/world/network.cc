@@ -9,14 +9,21 @@ Network::Network(World& world, SlotSet everyone, Weather weather, std::function<
   SetWeather(everyone, everyone, weather);
 }
 
-void Network::Send(Slot from, Slot to, core::Lane lane, std::function<void()> arrive) {
+void Network::Send(Slot from, Slot to, core::Lane lane, absl::FunctionRef<size_t()> bytes,
+                   std::function<void()> arrive) {
   Link& link = links_[from][to];
   Random& random = world_.random();
   if (link.cut || world_.now() < link.resetting_until || random.Chance(link.weather.loss)) return;
   if (random.Chance(link.weather.duplication)) world_.After(random.Spread(50us, 2s), arrive);
   if (random.Chance(link.weather.straying)) return world_.After(random.Spread(1ms, 2s), std::move(arrive));
-  Time& last_arrival = link.last_arrival[lane == core::Lane::kControl ? 0 : 1];
-  last_arrival = std::max(last_arrival, world_.now() + random.Spread(50us, link.weather.longest_delay));
+  const size_t index = lane == core::Lane::kControl ? 0 : 1;
+  Time sent = world_.now();
+  if (const auto rate = static_cast<int64_t>(link.weather.bytes_per_second); rate != 0) {
+    sent = link.busy_until[index] =
+        std::max(sent, link.busy_until[index]) + Duration(1s) * static_cast<int64_t>(bytes()) / rate;
+  }
+  Time& last_arrival = link.last_arrival[index];
+  last_arrival = std::max(last_arrival, sent + random.Spread(50us, link.weather.longest_delay));
   world_.At(last_arrival, std::move(arrive));
 }
 

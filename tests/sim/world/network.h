@@ -14,6 +14,8 @@ struct Weather {
   double duplication = 0;
   // A message comes up to two seconds late, and others pass it. The rest stay in order.
   double straying = 0;
+  // For each lane. Messages queue behind each other. 0 is no limit.
+  size_t bytes_per_second = 0;
 };
 
 // The links between nodes, each direction by itself.
@@ -22,7 +24,7 @@ class Network {
   Network(World& world, SlotSet everyone, Weather weather, std::function<void(Slot from, Slot to)> on_link_up);
 
   // Calls `arrive` once for each copy that gets through.
-  void Send(Slot from, Slot to, core::Lane lane, std::function<void()> arrive);
+  void Send(Slot from, Slot to, core::Lane lane, absl::FunctionRef<size_t()> bytes, std::function<void()> arrive);
 
   void CutOneWay(SlotSet from, SlotSet to);
   void Cut(SlotSet left, SlotSet right);
@@ -43,6 +45,7 @@ class Network {
     bool cut = false;
     Time resetting_until{};
     std::array<Time, 2> last_arrival{};  // By lane.
+    std::array<Time, 2> busy_until{};
   };
 
   void ForEachLink(SlotSet from, SlotSet to, absl::FunctionRef<void(Slot, Slot, Link&)> visit);

@@ -25,8 +25,8 @@ void Node::Start() {
   // The machine may have restarted too.
   if (boots_ == 1 || world_.random().Chance(0.5)) clock_ = Clock(world_.random(), drifts_);
   world_.Trace(name(), "starts");
-  control_.Start(config_, disk_.reader());
-  replicate_.Start(config_, disk_.reader());
+  control_.Start(config_, disk_.reader(), prepared_);
+  replicate_.Start(config_, disk_.reader(), std::exchange(prepared_, false));
   SetRoom(room_);
 }
 
@@ -58,6 +58,7 @@ void Node::OnLaneStopped() {
 void Node::CrashDuringNextWrite(core::Lane lane, Disk::Unsynced unsynced) { planned_crash_ = {lane, unsynced}; }
 
 void Node::Pause(Duration span) {
+  if (!running()) return;
   control_.process().Pause(span);
   replicate_.process().Pause(span);
 }
@@ -67,6 +68,22 @@ void Node::ReplaceStore(const Records& records) {
   world_.Trace(name(), records.size() == 0 ? "loses its disk" : "gets another store");
   disk_.Replace(records);
   ++store_generation_;
+}
+
+void Node::TakeSnapshot() {
+  world_.Trace(name(), "is saved in a snapshot, with its memory");
+  snapshot_ = disk_.Snapshot();
+  control_.TakeSnapshot();
+  replicate_.TakeSnapshot();
+}
+
+void Node::RevertToSnapshot() {
+  world_.Trace(name(), "is reverted to the snapshot");
+  MayBeStale();
+  disk_.Crash(Disk::Unsynced::kLost);
+  disk_.Replace(snapshot_);
+  control_.RevertToSnapshot();
+  replicate_.RevertToSnapshot();
 }
 
 void Node::SetRoom(Room room) {

@@ -30,6 +30,13 @@ class Node final : private Machine {
   void ReplaceStore(const Records& records = {});
   void SetRoom(Room room);
   void StepWallClock(Duration step) { wall_offset_ += step; }
+  void SetWallClockRight() { wall_offset_ = {}; }
+  // A snapshot of the machine, with its memory, can be taken once in the next boot. The clocks do not go back with it.
+  void PrepareForSnapshot() { prepared_ = true; }
+  void TakeSnapshot();
+  void RevertToSnapshot();
+  // It is no fault if the node now finds its store stale.
+  void MayBeStale() { ++store_generation_; }
   // Ends pauses, stalls, a full disk and a planned crash.
   void Relieve();
 
@@ -45,6 +52,8 @@ class Node final : private Machine {
   bool ready() const { return running() && replicate_.core().ready().ok(); }
   // Its store says so, for both lanes.
   bool IsVoter() const;
+  bool can_snapshot() const { return control_.has_twin(); }
+  bool wall_clock_is_right() const { return wall_offset_ == Duration(); }
   int boots() const { return boots_; }
   // When `span` will have passed on its clock.
   Time TrueTimeAfter(Duration span) const { return When(Now().now + span); }
@@ -80,6 +89,8 @@ class Node final : private Machine {
   Room room_ = Room::kAmple;
   Lane<core::EpochCore> control_;
   Lane<core::BroadcastCore> replicate_;
+  bool prepared_ = false;
+  Records snapshot_;
   int boots_ = 0;
   int store_generation_ = 1;
   int lanes_stopping_ = 0;

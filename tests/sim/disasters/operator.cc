@@ -1,0 +1,108 @@
+#include "tests/sim/disasters/operator.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "tests/sim/world/backup.h"
+
+namespace epochcast::sim {
+
+void Operator::Recover(SlotSet gone) {
+  Random& random = world_.random();
+  world_.Trace("operator", "recovers without {", cluster_.config().NamesOf(gone), "}");
+  cluster_.network().Heal();
+  for (const Slot slot : cluster_.everyone() - gone) {
+    cluster_.Start(SlotSet::Of(slot));
+    if (random.Chance(0.3)) world_.RunFor(random.Spread(1ms, 1s));
+  }
+  // A stale store first has to find that it is one.
+  world_.RunFor(300ms);
+  if (!world_.RunUntil([this] { return AllReady(); }, 2s)) {
+    const SlotSet lost = gone | cluster_.everyone().Where([this](Slot slot) { return !cluster_[slot].IsVoter(); });
+    if (lost != gone && (!gone.empty() || cluster_.config().quorum().IsMajority(lost))) JoinWithout(lost);
+  }
+  Await("a running node does not become ready", [this] { return AllReady(); });
+  for (Node& node : cluster_) node.config().join_without = {};
+
+  // The manual asks for a new backup after a recovery under a wrong clock.
+  if (std::exchange(recovering_from_loss_, false) && !std::ranges::all_of(cluster_, &Node::wall_clock_is_right)) {
+    backup_.reset();
+  }
+}
+
+void Operator::JoinWithout(SlotSet lost) {
+  world_.Trace("operator", "gives up the disks of ", cluster_.config().NamesOf(lost));
+  recovering_from_loss_ = true;
+  if (cluster_.config().quorum().IsMajority(lost)) {
+    core::Frontier surviving;
+    for (const Slot slot : cluster_.everyone() - lost) {
+      surviving.Advance(StoredLogs(cluster_[slot].disk().synced()).delivered);
+    }
+    users_.AcceptLoss([&](core::Position position, Time /*acknowledged*/) { return surviving.Covers(position); });
+  }
+  for (const Slot slot : lost) {
+    Node& node = cluster_[slot];
+    node.MayBeStale();
+    if (!node.running()) continue;
+    node.Crash(Disk::Unsynced::kKept);
+    node.config().join_without = lost - node.only();
+    cluster_.Start(node.only());
+    world_.RunFor(world_.random().Spread(1ms, 2s));
+  }
+}
+
+absl::Status Operator::BackUp(Node& node) {
+  const Time begun = world_.now();
+  const absl::Status status = Ask(node, core::CatchUp{}).status;
+  world_.Trace("operator", "backs up ", node.name(), ": ", status);
+  if (status.ok()) backup_ = {sim::Restore(node.disk().synced(), world_.random().Next() | 1), begun};
+  return status;
+}
+
+void Operator::Restore(SlotSet restored) {
+  world_.Trace("operator", "restores ", cluster_.config().NamesOf(restored));
+  recovering_from_loss_ = true;
+  for (Node& node : cluster_) node.ReplaceStore(restored.contains(node.slot()) ? backup_->restored : Records());
+  // A restore takes longer than any message is under way, and than the nodes' own leases.
+  world_.RunFor(3s);
+  users_.AcceptLoss([this](core::Position /*position*/, Time acknowledged) { return acknowledged < backup_->begun; });
+}
+
+void Operator::Await(const std::string& otherwise, absl::FunctionRef<bool()> done) {
+  // Most of a long wait is for leases to run out, which they do asleep too.
+  for (int naps = 0; !world_.RunUntil(done, naps < 5 ? 2500ms : 20s) && world_.failure().empty(); ++naps) {
+    if (naps < 5) {
+      Doze(30s);
+      continue;
+    }
+    std::string causes;
+    for (const Slot slot : cluster_.running()) {
+      absl::StrAppend(&causes, "; ", cluster_[slot].replicate().core().ready().ToString());
+    }
+    world_.Fail(otherwise + causes);
+  }
+}
+
+Answer Operator::Ask(Node& node, core::BroadcastRequest request) {
+  constexpr Duration kTimeout = 8s;
+  const auto answer = std::make_shared<std::optional<Answer>>();
+  sim::Ask(world_, node, std::move(request), kTimeout, [answer](const Answer& ended) { *answer = ended; });
+  world_.RunUntil([&] { return answer->has_value(); }, kTimeout);
+  return answer->value_or(Answer{.status = absl::AbortedError("the run has failed")});
+}
+
+void Operator::Doze(Duration span) {
+  world_.Trace("operator", "lets ", span / 1s, " s pass");
+  for (Node& node : cluster_) node.Pause(span);
+  users_.Doze(span);
+  world_.RunFor(span);
+}
+
+bool Operator::AllReady() {
+  if (world_.now() < next_look_) return false;
+  next_look_ = world_.now() + 20ms;
+  return std::ranges::all_of(cluster_,
+                             [](const Node& node) { return !node.running() || (node.ready() && node.IsVoter()); });
+}
+
+}  // namespace epochcast::sim

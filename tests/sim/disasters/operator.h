@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tests/sim/disasters/users.h"
+
+namespace epochcast::sim {
+
+// Looks after a cluster as docs/recovery.md says. Each method runs the world until its job is done.
+class Operator {
+ public:
+  Operator(Cluster& cluster, Users& users) : cluster_(cluster), world_(cluster.world()), users_(users) {}
+
+  // Starts every machine that is not `gone`, and gives --join-without where it is due, until all are ready.
+  void Recover(SlotSet gone);
+  // Returns how the call ended.
+  absl::Status BackUp(Node& node);
+  bool has_backup() const { return backup_.has_value(); }
+  // Stops all members and empties their disks. Only `restored` get the backup.
+  void Restore(SlotSet restored);
+
+  // Runs the world until `done`, and fails it if that takes more than a few waits for the longest lease.
+  void Await(const std::string& otherwise, absl::FunctionRef<bool()> done);
+  Answer Ask(Node& node, core::BroadcastRequest request);
+  // Every machine is suspended meanwhile, so the time costs nothing to simulate.
+  void Doze(Duration span);
+
+ private:
+  struct Backup {
+    Records restored;
+    Time begun;
+  };
+
+  void JoinWithout(SlotSet lost);
+  bool AllReady();
+
+  Cluster& cluster_;
+  World& world_;
+  Users& users_;
+  std::optional<Backup> backup_;
+  bool recovering_from_loss_ = false;
+  Time next_look_{};  // A look at every disk after every event would be slow.
+};
+
+}  // namespace epochcast::sim

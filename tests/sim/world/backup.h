@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tests/sim/world/disk.h"
+
+namespace epochcast::sim {
+
+// The store that `restore` makes from a backup of `store`.
+Records Restore(const Records& store, uint64_t backup_id = 7);
+
+}  // namespace epochcast::sim
