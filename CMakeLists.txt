@@ -9,6 +9,7 @@ project(
 option(EPOCHCAST_BUILD_NODE "Build the node and the CLI" ${PROJECT_IS_TOP_LEVEL})
 option(EPOCHCAST_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(EPOCHCAST_INSTALL "Add the install rules and packages" ${PROJECT_IS_TOP_LEVEL})
+option(EPOCHCAST_PRECOMPILE "Precompile the libraries' headers" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -35,6 +36,10 @@ if(EPOCHCAST_BUILD_TESTS)
   add_subdirectory(tests)
   add_subdirectory(examples)
   add_subdirectory(bench)
+endif()
+
+if(EPOCHCAST_PRECOMPILE)
+  include(cmake/PrecompiledHeaders.cmake)
 endif()
 
 if(EPOCHCAST_INSTALL)

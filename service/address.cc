@@ -24,10 +24,10 @@ bool IsHostName(const std::string& host) {
 }
 
 bool IsIpv6(const std::string& host) {
-  const size_t zone = std::min(host.find('%'), host.size());
+  const size_t zone = host.find('%');
   in6_addr parsed{};
   return host.find('\0') == std::string::npos && inet_pton(AF_INET6, host.substr(0, zone).c_str(), &parsed) == 1 &&
-         IsHostName(host.substr(std::min(zone + 1, host.size())));
+         (zone == std::string::npos || IsHostName(host.substr(zone + 1)));
 }
 
 bool IsLoopback(const addrinfo& address) {
