@@ -9,11 +9,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "cli/version.h"
 
 namespace epochcast::cli {
 namespace {
-
-constexpr const char* kVersion = "epochcast " EPOCHCAST_VERSION;
 
 Exit Print(const std::string& text) {
   std::fputs(text.c_str(), stdout);
@@ -88,7 +87,7 @@ Exit RunVerb(Verb& verb, std::vector<std::string> arguments) {
   SeparateEmptyValues(flags, arguments);
 
   CLI::App app(help.summary + ".", "epochcast " + help.name);
-  app.set_version_flag("--version", kVersion);
+  app.set_version_flag("--version", VersionText);
   std::vector<const CLI::Option*> options;
   for (const Flag& flag : flags.all()) options.push_back(Register(flag, app));
   try {
@@ -98,7 +97,7 @@ Exit RunVerb(Verb& verb, std::vector<std::string> arguments) {
     return Print(absl::StrCat(absl::StripTrailingAsciiWhitespace(app.help()), "\n\n",
                               absl::StripAsciiWhitespace(help.details), "\n"));
   } catch (const CLI::CallForVersion&) {
-    return Print(absl::StrCat(kVersion, "\n"));
+    return Print(VersionText());
   } catch (const CLI::ParseError& error) {
     return UsageError(error.what());
   }
@@ -119,7 +118,7 @@ Exit RunCommandLine(const Verbs& verbs, std::vector<std::string> arguments) {
   if (arguments.size() == 2 && arguments[0] == "help") arguments = {arguments[1], "--help"};
   const std::string name = arguments[0];
   if (name == "--help" || name == "-h" || name == "help") return Print(Overview(verbs));
-  if (name == "--version") return Print(absl::StrCat(kVersion, "\n"));
+  if (name == "--version") return Print(VersionText());
 
   for (const auto& verb : verbs) {
     if (verb->help().name != name) continue;
