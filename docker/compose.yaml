@@ -32,6 +32,7 @@ services:
       dockerfile: docker/Dockerfile
       args:
         BASE_IMAGE: ${EPOCHCAST_BASE_IMAGE:-debian:bookworm-slim}
+        BUILD_IMAGE: ${EPOCHCAST_BUILD_IMAGE:-mambaorg/micromamba:2}
     environment:
       <<: *settings
       EPOCHCAST_NAME: n1

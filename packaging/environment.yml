@@ -1,4 +1,5 @@
 # Everything that builds and tests epochcast, from conda-forge. docs/install.md has the commands.
+# After a change, run scripts/renew-lock.
 name: epochcast
 channels:
   - conda-forge
@@ -9,7 +10,6 @@ dependencies:
   - cli11
   - cmake >=3.24
   - cxx-compiler
-  - isa-l
   - isa-l
   - libabseil
   - libgrpc

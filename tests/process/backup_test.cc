@@ -20,11 +20,11 @@ MATCHER(Succeeds, "") {
 }
 
 Outcome Backup(const Node& node, const Path& to, const std::string& timeout = "30s") {
-  return RunCommand({EPOCHCAST_BINARY, "backup", to, "--endpoints", node.endpoint(), "--timeout", timeout});
+  return RunCommand({TestedBinary(), "backup", to, "--endpoints", node.endpoint(), "--timeout", timeout});
 }
 
 Outcome Restore(const Path& backup, const Path& to) {
-  return RunCommand({EPOCHCAST_BINARY, "restore", backup, "--data-dir", to});
+  return RunCommand({TestedBinary(), "restore", backup, "--data-dir", to});
 }
 
 void RestoreNode(Node& node, const Path& backup) {
@@ -141,7 +141,7 @@ TEST(Backup, AnInterruptedOneCannotBeRestoredAndCanBeRunAgain) {
   // Creating the directory would be its first sync.
   std::filesystem::create_directory(backup);
 
-  copier.Start({EPOCHCAST_BINARY, "backup", backup, "--endpoints", node.endpoint()});
+  copier.Start({TestedBinary(), "backup", backup, "--endpoints", node.endpoint()});
   Await("it has written all, and synced none", [&] { return disk.has_stalled(); });
   copier.Kill();
   EXPECT_GT(disk.DropUnsynced([](uint64_t unsynced) { return unsynced / 2; }), 0);

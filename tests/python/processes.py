@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "build/bin"
-EPOCHCAST = BIN / "epochcast"
+EPOCHCAST = Path(os.environ.get("TESTED_EPOCHCAST", BIN / "epochcast"))
 # Far longer than anything takes, even on a busy machine.
 PATIENCE = 60
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <iostream>
@@ -45,6 +46,11 @@ Words Environment(const std::map<std::string, std::string>& variables) {
 }
 
 }  // namespace
+
+std::string TestedBinary() {
+  const char* other = std::getenv("TESTED_EPOCHCAST");
+  return other != nullptr ? other : EPOCHCAST_BINARY;
+}
 
 Child::~Child() {
   Kill();

@@ -15,6 +15,9 @@ namespace epochcast::process {
 
 using Words = std::vector<std::string>;
 
+// The epochcast under test: $TESTED_EPOCHCAST, or else this build's.
+std::string TestedBinary();
+
 // A program that a test starts, hurts and starts again. The kernel kills it when the thread that started it ends. If
 // the test has failed, the destructor prints the end of its output.
 class Child {

@@ -31,7 +31,7 @@ void Node::Start() {
   SetFlag("--data-dir", disk_.directory());
   SetFlag("--listen", endpoint());
   SetFlag("--peer-listen", peer_port_.address());
-  Words command = {EPOCHCAST_BINARY, "serve"};
+  Words command = {TestedBinary(), "serve"};
   for (const auto& [flag, value] : flags_) command.insert(command.end(), {flag, value});
   inspector_.reset();
   ++runs_;
