@@ -1,6 +1,6 @@
 # The parts that need no cluster.
-add_library(epochcast_cli_parts STATIC cursor_file.cc flags.cc line_splitter.cc output.cc small_file.cc
-                                       stop_signals.cc text.cc)
+add_library(epochcast_cli_parts STATIC cursor_file.cc flags.cc line_splitter.cc output.cc settings.cc
+                                       small_file.cc stop_signals.cc text.cc)
 target_include_directories(epochcast_cli_parts PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(epochcast_cli_parts PUBLIC epochcast_client_logic absl::cleanup absl::str_format)
 

@@ -11,9 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
-#include "cli/cursor_file.h"
 #include "cli/line_splitter.h"
 #include "cli/output.h"
+#include "cli/settings.h"
 #include "cli/small_file.h"
 #include "cli/stop_signals.h"
 #include "cli/text.h"
@@ -155,7 +155,7 @@ Examples:
     if (key_ && key_->empty()) return UsageError("--key is empty");
     message_.key = key_.value_or("");
     for (std::string& cursor : message_.after) {
-      cursor = CleanCursor(cursor);
+      cursor = Unwrapped(cursor);
       if (cursor.empty()) return UsageError("--after is empty");
     }
     if (absl::Status status = client::CheckBroadcast("", message_); !status.ok()) return status;

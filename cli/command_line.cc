@@ -1,20 +1,26 @@
 // The only file that includes CLI11, which is slow to compile.
 #include "cli/command_line.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "cli/output.h"
+#include "cli/settings.h"
 #include "cli/version.h"
 
 namespace epochcast::cli {
 namespace {
 
-Exit Print(const std::string& text) {
+Exit PrintHelp(const std::string& text) {
   std::fputs(text.c_str(), stdout);
   return Exit(0);
 }
@@ -44,16 +50,54 @@ const CLI::Option* Register(const Flag& flag, CLI::App& app) {
   return option;
 }
 
+std::string Inherited(const Flag& flag) {
+  const char* value = flag.variable.empty() ? nullptr : std::getenv(flag.variable.c_str());
+  return value == nullptr || Unwrapped(value).empty() ? "" : value;
+}
+
+absl::Status Parse(const Flag& flag, const std::string& value) {
+  if (flag.value_name != "DIR" && flag.value_name != "FILE" && flag.value_name != "BACKUP") {
+    return flag.parse(flag.typed ? value : Unwrapped(value));
+  }
+  const absl::StatusOr<std::string> path = MeantPath(value);
+  return path.ok() ? flag.parse(*path) : path.status();
+}
+
 absl::Status Assign(Flag& flag, std::vector<std::string> values) {
-  flag.typed = !values.empty();
-  const char* inherited = flag.typed || flag.variable.empty() ? nullptr : std::getenv(flag.variable.c_str());
-  if (inherited != nullptr && *inherited != '\0') {
-    values = flag.repeated ? SplitList(inherited) : std::vector<std::string>{inherited};
+  if (const std::string inherited = Inherited(flag); !flag.typed && !inherited.empty()) {
+    values = flag.repeated ? SplitList(Unwrapped(inherited)) : std::vector<std::string>{inherited};
   }
   if (values.empty() && flag.required) return absl::InvalidArgumentError(flag.name + " is required");
   for (const std::string& value : values) {
-    if (const absl::Status status = flag.parse(value); !status.ok()) {
+    if (const absl::Status status = Parse(flag, value); !status.ok()) {
       return absl::InvalidArgumentError(absl::StrCat(flag.typed ? flag.name : flag.variable, ": ", status.message()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Other verbs read or set the first two, and Kubernetes makes the rest for a service that is named after us.
+bool IsForAnotherProgram(const std::string& name) {
+  return name == "EPOCHCAST_ENDPOINTS" || name == "EPOCHCAST_TOKEN" || absl::StrContains(name, "_SERVICE_") ||
+         absl::StrContains(name, "_PORT");
+}
+
+// Refuses a misspelt variable whose flag has no other value. A node also names the rest of those that it ignores.
+absl::Status CheckVariables(Flags& flags, bool name_the_ignored) {
+  std::vector<std::string> known;
+  for (const Flag& flag : flags.all()) {
+    if (!flag.variable.empty()) known.push_back(flag.variable);
+  }
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string name(*entry, std::strcspn(*entry, "="));
+    const std::string meant = MeantVariable(name, known);
+    const auto flag = std::ranges::find(flags.all(), meant, &Flag::variable);
+    if (!meant.empty() && !flag->typed && Inherited(*flag).empty()) {
+      return absl::InvalidArgumentError(absl::StrCat("there is no variable ", name, "; did you mean ", meant, "?"));
+    }
+    if (name_the_ignored && name.starts_with("EPOCHCAST_") && std::ranges::find(known, name) == known.end() &&
+        !IsForAnotherProgram(name)) {
+      PrintNotice(name + " is ignored, since no flag has that name");
     }
   }
   return absl::OkStatus();
@@ -94,18 +138,17 @@ Exit RunVerb(Verb& verb, std::vector<std::string> arguments) {
     std::ranges::reverse(arguments);
     app.parse(arguments);
   } catch (const CLI::CallForHelp&) {
-    return Print(absl::StrCat(absl::StripTrailingAsciiWhitespace(app.help()), "\n\n",
-                              absl::StripAsciiWhitespace(help.details), "\n"));
+    return PrintHelp(absl::StrCat(absl::StripTrailingAsciiWhitespace(app.help()), "\n\n",
+                                  absl::StripAsciiWhitespace(help.details), "\n"));
   } catch (const CLI::CallForVersion&) {
-    return Print(VersionText());
+    return PrintHelp(VersionText());
   } catch (const CLI::ParseError& error) {
     return UsageError(error.what());
   }
-  for (size_t i = 0; i < options.size(); ++i) {
-    const absl::Status status = Assign(flags.all()[i], options[i]->results());
-    if (!status.ok()) return UsageError(std::string(status.message()));
-  }
-  return verb.Run();
+  for (size_t i = 0; i < options.size(); ++i) flags.all()[i].typed = !options[i]->results().empty();
+  absl::Status status = CheckVariables(flags, /*name_the_ignored=*/help.name == "serve");
+  for (size_t i = 0; i < options.size() && status.ok(); ++i) status = Assign(flags.all()[i], options[i]->results());
+  return status.ok() ? verb.Run() : UsageError(std::string(status.message()));
 }
 
 }  // namespace
@@ -117,8 +160,8 @@ Exit RunCommandLine(const Verbs& verbs, std::vector<std::string> arguments) {
   }
   if (arguments.size() == 2 && arguments[0] == "help") arguments = {arguments[1], "--help"};
   const std::string name = arguments[0];
-  if (name == "--help" || name == "-h" || name == "help") return Print(Overview(verbs));
-  if (name == "--version") return Print(VersionText());
+  if (name == "--help" || name == "-h" || name == "help") return PrintHelp(Overview(verbs));
+  if (name == "--version") return PrintHelp(VersionText());
 
   for (const auto& verb : verbs) {
     if (verb->help().name != name) continue;

@@ -12,8 +12,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "cli/line_splitter.h"
 #include "cli/output.h"
+#include "cli/settings.h"
 #include "cli/small_file.h"
 
 namespace epochcast::cli {
@@ -54,20 +54,12 @@ absl::Status SaveResult(const std::string& path, int error) {
 
 }  // namespace
 
-std::string CleanCursor(std::string_view text) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  std::string cursor(text);
-  absl::StripAsciiWhitespace(&cursor);
-  const bool quoted = cursor.size() >= 2 && cursor.front() == '"' && cursor.back() == '"';
-  return quoted ? cursor.substr(1, cursor.size() - 2) : cursor;
-}
-
 absl::StatusOr<std::optional<std::string>> LoadCursor(const std::string& path) {
   const absl::StatusOr<std::string> content = ReadSmallFile(path, kLargestCursorFile);
   if (absl::IsNotFound(content.status())) return std::nullopt;
   if (!content.ok()) return content.status();
 
-  std::string cursor = CleanCursor(*content);
+  std::string cursor = Unwrapped(*content);
   // A node would take these two words as places to start from, and so repeat or skip messages.
   const bool is_word = cursor == "start" || cursor == "now";
   if (!cursor.empty() && !is_word && std::ranges::all_of(cursor, absl::ascii_isgraph)) return cursor;

@@ -2,14 +2,10 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 
 namespace epochcast::cli {
-
-// A cursor as typed, pasted or saved: without a byte-order mark, surrounding white space or quotes.
-std::string CleanCursor(std::string_view text);
 
 // Nothing if the file does not exist. One that is empty or cannot be a cursor is an error that names it.
 absl::StatusOr<std::optional<std::string>> LoadCursor(const std::string& path);

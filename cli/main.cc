@@ -8,6 +8,7 @@
 #include "cli/command_line.h"
 #include "cli/node_verbs.h"
 #include "cli/output.h"
+#include "client/openssl_lifetime.h"
 
 namespace epochcast::cli {
 namespace {
@@ -46,6 +47,7 @@ void ReserveStandardDescriptors() {
 int main(int argc, char** argv) {
   namespace cli = epochcast::cli;
   cli::ReserveStandardDescriptors();
+  epochcast::KeepOpenSslThroughExit();
   std::signal(SIGPIPE, SIG_IGN);
   // Debian's Abseil tracks the order of all of gRPC's locks, as a debug build would.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);

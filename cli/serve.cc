@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "cli/node_verbs.h"
@@ -88,7 +89,7 @@ Examples:
     for (const auto step : {&Serve::ReadMembers, &Serve::ReadPorts, &Serve::ReadLimits, &Serve::ReadAccess}) {
       if (const absl::Status status = (this->*step)(); !status.ok()) return UsageError(std::string(status.message()));
     }
-    const auto level = spdlog::level::from_str(log_level_);
+    const auto level = spdlog::level::from_str(absl::AsciiStrToLower(log_level_));
     if (level == spdlog::level::off) return UsageError("--log-level: write debug, info, warning or error");
 
     BlockStopSignals();

@@ -8,6 +8,7 @@
 #include "cli/client_verbs.h"
 #include "cli/cursor_file.h"
 #include "cli/output.h"
+#include "cli/settings.h"
 #include "cli/stop_signals.h"
 #include "cli/text.h"
 
@@ -45,7 +46,7 @@ Examples:
   std::optional<Exit> Prepare() override {
     if (raw_ && json_) return UsageError("--raw does not go with --json");
     if (count_ == 0) return UsageError("--count must be at least 1");
-    stream_.from = CleanCursor(stream_.from);
+    stream_.from = Unwrapped(stream_.from);
     // An unset shell variable must not mean a replay of everything.
     if (stream_.from.empty()) return UsageError("--from is empty; it takes start, now or a cursor");
     if (cursor_file_ == "" || cursor_file_ == "-") return UsageError("--cursor-file takes the name of a file");

@@ -1,8 +1,8 @@
 #include "absl/strings/str_cat.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
-#include "cli/cursor_file.h"
 #include "cli/output.h"
+#include "cli/settings.h"
 #include "cli/text.h"
 
 namespace epochcast::cli {
@@ -24,7 +24,7 @@ Examples:
   }
 
   std::optional<Exit> Prepare() override {
-    before_ = CleanCursor(before_);
+    before_ = Unwrapped(before_);
     if (before_.empty()) return UsageError("--before is empty");
     return std::nullopt;
   }

@@ -8,36 +8,58 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 
 namespace epochcast::client {
 namespace {
 
-bool IsHost(const std::string& host) {
-  const bool bracketed = host.size() > 2 && host.front() == '[' && host.back() == ']';
-  const absl::string_view punctuation = bracketed ? ".-_:%[]" : ".-_";
-  return !host.empty() &&
+bool IsHost(absl::string_view host, absl::string_view punctuation) {
+  // Digits alone are a port that has lost its host.
+  return !std::ranges::all_of(host, absl::ascii_isdigit) &&
          std::ranges::all_of(host, [&](char c) { return absl::ascii_isalnum(c) || absl::StrContains(punctuation, c); });
 }
 
-bool IsPort(const std::string& text) {
-  uint32_t port = 0;
-  return std::ranges::all_of(text, absl::ascii_isdigit) && absl::SimpleAtoi(text, &port) && port > 0 && port <= 65535;
+bool ReadPort(absl::string_view text, uint16_t& port) {
+  uint32_t number = 0;
+  if (!std::ranges::all_of(text, absl::ascii_isdigit) || !absl::SimpleAtoi(text, &number)) return false;
+  port = static_cast<uint16_t>(number);
+  return number > 0 && number == port;
+}
+
+bool ConsumeScheme(absl::string_view& text, absl::string_view scheme) {
+  if (!absl::StartsWithIgnoreCase(text, scheme)) return false;
+  text.remove_prefix(scheme.size());
+  absl::ConsumeSuffix(&text, "/");
+  return true;
 }
 
 }  // namespace
 
-absl::Status CheckEndpoint(const std::string& endpoint) {
-  const size_t colon = endpoint.rfind(':');
-  if (colon != std::string::npos && IsHost(endpoint.substr(0, colon)) && IsPort(endpoint.substr(colon + 1))) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError(absl::StrCat("the endpoint \"", absl::CHexEscape(endpoint),
-                                                 "\" is not HOST:PORT, such as n1:7401 or [::1]:7401"));
+std::string Endpoint::ToString() const {
+  return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port) : absl::StrCat(host, ":", port);
 }
 
-bool IsLoopback(const std::string& endpoint) {
-  return endpoint.starts_with("127.") || endpoint.starts_with("[::1]:") ||
-         absl::StartsWithIgnoreCase(endpoint, "localhost:");
+absl::StatusOr<Endpoint> ParseEndpoint(const std::string& text, bool has_tls) {
+  const auto refuse = [&text](const char* cause) {
+    return absl::InvalidArgumentError(absl::StrCat("the endpoint \"", absl::CHexEscape(text), "\" ", cause));
+  };
+  absl::string_view host = absl::StripAsciiWhitespace(text);
+  if (!ConsumeScheme(host, "http://") && ConsumeScheme(host, "https://") && !has_tls) {
+    return refuse("asks for TLS, but no certificate, key and CA are given");
+  }
+  Endpoint endpoint;
+  bool valid = true;
+  if (const size_t colon = host.find_last_of(":]"); colon != absl::string_view::npos && host[colon] == ':') {
+    valid = ReadPort(host.substr(colon + 1), endpoint.port);
+    host = host.substr(0, colon);
+  }
+  const bool bracketed = absl::StartsWith(host, "[") && absl::EndsWith(host, "]");
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  if (!valid || !IsHost(host, bracketed ? ".-_:%" : ".-_")) {
+    return refuse("is not HOST or HOST:PORT, such as n1, n1:7401 or [::1]:7401");
+  }
+  endpoint.host = std::string(host);
+  return endpoint;
 }
 
 std::string ExplainConnectionFailure(const std::string& report, const TlsFiles& tls) {

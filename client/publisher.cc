@@ -62,6 +62,8 @@ absl::Status Publisher::Enqueue(std::string_view payload, const BroadcastOptions
   if (!status_.ok()) return status_;
 
   const bool first = outbox_.empty();
+  // What the link did during a rest is no excuse for this message.
+  if (first && call_) call_->TakeTimeInTransit();
   outbox_.Add(payload, options, first ? BootTime() : absl::Time());
   waiting_.push_back(std::move(waiting));
   ++accepted_;
@@ -140,6 +142,7 @@ void Publisher::OnTime(absl::Time time) {
   Lock lock(mutex_);
   if (time != timer_ || !status_.ok()) return;
   timer_ = absl::InfiniteFuture();
+  if (call_) outbox_.failover().Postpone(call_->TakeTimeInTransit());
   if (call_ && !outbox_.empty() && BootTime() >= outbox_.failover().silent_at()) return EndStream(lock, Silence());
   Pump();
   WatchTime();
@@ -148,6 +151,7 @@ void Publisher::OnTime(absl::Time time) {
 void Publisher::OnResponse() {
   Lock lock(mutex_);
   const size_t before = outbox_.size();
+  outbox_.failover().Postpone(call_->TakeTimeInTransit());
   if (!outbox_.OnAcknowledged(*inbox_, BootTime())) {
     return EndStream(lock, absl::InternalError("it acknowledged more than was sent"));
   }
@@ -171,6 +175,7 @@ void Publisher::OnResponse() {
 void Publisher::EndStream(Lock& lock, const absl::Status& status) {
   std::exchange(call_, nullptr)->Abandon();
   const size_t endpoint = outbox_.failover().endpoint();
+  if (DependsOnTheNode(status)) transport_.Reconnect(endpoint);
   const Outbox::Failure failure = outbox_.OnStreamEnded(status, BootTime());
   if (failure.count == 0 && !outbox_.empty()) transport_.ReportFailure(endpoint, status);
   Fail(lock, failure);

@@ -61,8 +61,9 @@ class ResponseReader {
       const absl::Time now = BootTime();
       if (cancelled) return End(absl::CancelledError("the stream was cancelled"));
       if (event) failover_.Postpone(now - event->time);
+      if (call_) failover_.Postpone(call_->TakeTimeInTransit());
       if (event && !event->end) return Take(response);
-      if (event || (call_ && now >= wake)) OnFailure(event ? *event->end : Silence(), now);
+      if (event || (call_ && now >= failover_.silent_at())) OnFailure(event ? *event->end : Silence(), now);
       if (!event && now >= deadline) return false;
     }
     return false;
@@ -76,6 +77,7 @@ class ResponseReader {
     const absl::Status closed = transport_->status();
     const absl::Status verdict = !closed.ok() ? closed : staying_ ? status : failover_.OnFailure(status, now);
     if (verdict.ok() && !staying_) return transport_->ReportFailure(failed, status);
+    if (closed.ok() && !status.ok() && DependsOnTheNode(status)) transport_->Reconnect(failed);
     End(verdict);
   }
   // Always false, for `return End(...)`.

@@ -235,6 +235,11 @@ TlsFiles TlsWatcher::copies() const {
   return {.cert = path(copies_[0]), .key = path(copies_[0]), .ca = path(copies_[1])};
 }
 
+TlsFiles TlsWatcher::texts() const {
+  const std::lock_guard lock(mutex_);
+  return in_use_;
+}
+
 absl::Status TlsWatcher::Reload() {
   absl::StatusOr<TlsFiles> texts = ReadTexts(files_);
   if (!texts.ok()) return texts.status();
@@ -247,6 +252,7 @@ absl::Status TlsWatcher::Reload() {
   absl::Status status = Replace(copies_[0], absl::StrCat(texts->cert, "\n", KeyAlone(texts->key)), ++version_);
   if (status.ok()) status = Replace(copies_[1], texts->ca, version_);
   if (!status.ok()) return status;
+  const std::lock_guard lock(mutex_);
   in_use_ = *std::move(texts);
   expiry_ = absl::ToUnixSeconds(*expiry);
   return absl::OkStatus();

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <ctime>
 #include <memory>
+#include <mutex>
 #include <thread>
 
 #include "absl/status/status.h"
@@ -29,6 +30,8 @@ class TlsWatcher {
 
   // Their paths never change. Keep the watcher for as long as the channels that use them.
   TlsFiles copies() const;
+  // What those files hold.
+  TlsFiles texts() const;
   // When the certificate in use expires, or one that vouches for it.
   absl::Time expiry() const { return absl::FromUnixSeconds(expiry_); }
 
@@ -37,6 +40,7 @@ class TlsWatcher {
   absl::Status Reload();
 
   const TlsFiles files_;
+  mutable std::mutex mutex_;              // For changing `in_use_`, and for reading it on other threads.
   TlsFiles in_use_;                       // Their texts.
   std::array<int, 2> copies_ = {-1, -1};  // The certificate with its key, and the CA.
   time_t version_ = 0;

@@ -2,22 +2,21 @@
 
 #include <atomic>
 #include <mutex>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/address_book.h"
 #include "client/boot_clock.h"
+#include "client/connection.h"
 #include "client/endpoint.h"
 #include "client/event_loop.h"
+#include "client/openssl_lifetime.h"
 #include "client/tls_files.h"
-#include "grpcpp/create_channel.h"
+#include "google/protobuf/empty.pb.h"
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
-#include "grpcpp/security/credentials.h"
-#include "grpcpp/security/tls_certificate_provider.h"
-#include "grpcpp/security/tls_credentials_options.h"
 
 namespace epochcast::client {
 namespace {
@@ -25,51 +24,7 @@ namespace {
 using google::protobuf::MessageLite;
 using Stub = grpc::TemplatedGenericStub<MessageLite, MessageLite>;
 
-constexpr int kTlsReloadSeconds = 1;
-constexpr int kWindowBytes = 1 << 20;
-
-absl::Status CheckConfiguration(const std::vector<std::string>& endpoints, const ClientOptions& options) {
-  if (endpoints.empty()) return absl::InvalidArgumentError("a client needs at least one endpoint");
-  if (options.timeout <= absl::ZeroDuration()) return absl::InvalidArgumentError("the timeout must be above zero");
-  absl::Status status;
-  for (const std::string& endpoint : endpoints) status.Update(CheckEndpoint(endpoint));
-  if (!options.tls.empty()) status.Update(CheckTlsFiles(options.tls));
-  return status;
-}
-
-std::shared_ptr<grpc::ChannelCredentials> Credentials(const TlsFiles& files) {
-  if (files.empty()) return grpc::InsecureChannelCredentials();
-  grpc::experimental::TlsChannelCredentialsOptions options;
-  options.set_certificate_provider(std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
-      files.key, files.cert, files.ca, kTlsReloadSeconds));
-  options.watch_root_certs();
-  options.watch_identity_key_cert_pairs();
-  return grpc::experimental::TlsCredentials(options);
-}
-
-grpc::ChannelArguments Arguments(const std::string& endpoint) {
-  grpc::ChannelArguments arguments;
-  // Only the library knows which retries are safe, and gRPC's own cost a third of a round trip.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // A node that returns, perhaps at a new address, is found again soon.
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 500);
-  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
-  // A frozen node is left. Despite its name, the first is the timeout for connecting.
-  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 2000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 1000);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 2000);
-  arguments.SetInt("grpc.http2.ping_timeout_ms", 2000);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  // A fixed window bounds what a subscription that is not read holds, and needs no pings to size it.
-  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kWindowBytes);
-  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
-  if (IsLoopback(endpoint)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  return arguments;
-}
+constexpr absl::Duration kTlsCheckPeriod = absl::Seconds(1);
 
 class GrpcCall;
 
@@ -83,9 +38,11 @@ class GrpcTransport final : public Transport {
   Failover NewFailover(absl::Duration timeout) const override {
     return {endpoints_, last_to_answer_, timeout, BootTime()};
   }
-  void ReportFailure(size_t endpoint, const absl::Status& cause) const override {
+  void ReportFailure(size_t endpoint, const absl::Status& cause) override {
+    Reconnect(endpoint);
     if (options_.on_node_failure && status().ok()) options_.on_node_failure(endpoints_[endpoint], cause);
   }
+  void Reconnect(size_t endpoint) override;
   std::shared_ptr<Call> Open(size_t endpoint, CallSpec spec) override;
   void RunAt(absl::Time time, std::function<void()> task) override { loop_.RunAt(time, std::move(task)); }
   bool OnIoThread() const override { return loop_.OnThread(); }
@@ -98,11 +55,25 @@ class GrpcTransport final : public Transport {
  private:
   friend class GrpcCall;
 
+  struct Route {
+    Endpoint endpoint;
+    AddressBook addresses;
+    // Where new calls go. It needs the lock.
+    std::shared_ptr<Connection> connection;
+  };
+
+  absl::Status Configure();
+  absl::StatusOr<std::shared_ptr<Connection>> Connect(size_t endpoint);
+  void Retire(size_t endpoint, const std::shared_ptr<Connection>& connection);
+  void ScheduleTick(size_t endpoint, const std::shared_ptr<Connection>& connection);
+  void OnTick(size_t endpoint, const std::shared_ptr<Connection>& connection);
+  void Probe(size_t endpoint, const std::shared_ptr<Connection>& connection);
   absl::Status Explain(size_t endpoint, const grpc::Status& status);
 
   std::vector<std::string> endpoints_;
   const ClientOptions options_;
-  std::vector<Stub> stubs_;
+  std::unique_ptr<TlsWatcher> tls_;
+  std::vector<Route> routes_;
   std::atomic<size_t> last_to_answer_ = 0;
   // Only the I/O thread uses these two.
   absl::Status tls_status_;
@@ -110,26 +81,36 @@ class GrpcTransport final : public Transport {
 
   mutable std::mutex mutex_;
   absl::Status status_;
-  std::unordered_set<grpc::ClientContext*> open_calls_;
+  std::unordered_map<grpc::ClientContext*, const Connection*> open_calls_;
 
   EventLoop loop_;
 };
 
 class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall> {
  public:
-  GrpcCall(GrpcTransport& transport, size_t endpoint, CallSpec spec)
-      : transport_(transport), endpoint_(endpoint), spec_(std::move(spec)) {}
+  enum class Kind { kCall, kProbe };
+
+  GrpcCall(GrpcTransport& transport, size_t endpoint, std::shared_ptr<Connection> connection, CallSpec spec, Kind kind)
+      : transport_(transport),
+        endpoint_(endpoint),
+        connection_(std::move(connection)),
+        spec_(std::move(spec)),
+        kind_(kind) {}
   ~GrpcCall() override {
     const std::lock_guard lock(transport_.mutex_);
     transport_.open_calls_.erase(&context_);
+    if (kind_ == Kind::kCall) --connection_->calls;
   }
 
   void Start() {
-    stream_ = transport_.stubs_[endpoint_].PrepareCall(&context_, spec_.method, transport_.loop_.queue());
+    stream_ = Stub(connection_->channel).PrepareCall(&context_, spec_.method, transport_.loop_.queue());
     stream_->StartCall(Tag(start_));
     const std::lock_guard lock(transport_.mutex_);
-    transport_.open_calls_.insert(&context_);
-    if (!transport_.status_.ok()) context_.TryCancel();
+    transport_.open_calls_.emplace(&context_, connection_.get());
+    if (!transport_.status_.ok() || connection_->dead) context_.TryCancel();
+    if (kind_ == Kind::kProbe) return;
+    ++connection_->calls;
+    if (!std::exchange(connection_->watched, true)) transport_.ScheduleTick(endpoint_, connection_);
   }
 
   bool writable() const override { return writable_; }
@@ -140,7 +121,12 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
   void ReadNext() override { stream_->Read(spec_.inbox.get(), Tag(read_)); }
   void Abandon() override {
     abandoned_ = true;
+    connection_->lost_a_call = true;
     context_.TryCancel();
+  }
+  absl::Duration TakeTimeInTransit() override {
+    const int64_t ticks = connection_->ticks_in_transit;
+    return Pulse::kTick * (ticks - ticks_taken_.exchange(ticks));
   }
 
  private:
@@ -160,6 +146,7 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
   }
   void OnRead(bool ok) {
     if (!ok) return Finish();
+    if (kind_ == Kind::kProbe) return ReadNext();
     transport_.last_to_answer_.store(endpoint_, std::memory_order_relaxed);
     if (!abandoned_) spec_.on_response();
   }
@@ -169,12 +156,20 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
     stream_->Finish(&status_, Tag(finish_));
   }
   void OnFinished() {
-    if (!abandoned_) spec_.on_end(transport_.Explain(endpoint_, status_));
+    if (abandoned_ || kind_ == Kind::kProbe) return;
+    const absl::Status status = connection_->dead && !status_.ok()
+                                    ? absl::UnavailableError("the node has stopped answering")
+                                    : transport_.Explain(endpoint_, status_);
+    if (!status.ok() && DependsOnTheNode(status)) transport_.Retire(endpoint_, connection_);
+    spec_.on_end(status);
   }
 
   GrpcTransport& transport_;
   const size_t endpoint_;
+  const std::shared_ptr<Connection> connection_;
   const CallSpec spec_;
+  const Kind kind_;
+  std::atomic<int64_t> ticks_taken_ = connection_->ticks_in_transit.load();
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientAsyncReaderWriter<MessageLite, MessageLite>> stream_;
   grpc::Status status_;
@@ -187,27 +182,124 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
   EventLoop::Operation finish_{[this](bool /*ok*/) { OnFinished(); }};
 };
 
+// A call to an endpoint that has no address.
+class UnsentCall final : public Call {
+ public:
+  bool writable() const override { return false; }
+  void Write(const MessageLite& /*message*/) override {}
+  void ReadNext() override {}
+  void Abandon() override { abandoned_ = true; }
+  absl::Duration TakeTimeInTransit() override { return absl::ZeroDuration(); }
+  bool abandoned() const { return abandoned_; }
+
+ private:
+  std::atomic<bool> abandoned_ = false;
+};
+
 GrpcTransport::GrpcTransport(std::vector<std::string> endpoints, ClientOptions options)
     : endpoints_(std::move(endpoints)), options_(std::move(options)) {
-  for (std::string& endpoint : endpoints_) absl::StripAsciiWhitespace(&endpoint);
-  status_ = CheckConfiguration(endpoints_, options_);
-  if (!status_.ok()) return;
-  const std::shared_ptr<grpc::ChannelCredentials> credentials = Credentials(options_.tls);
-  for (const std::string& endpoint : endpoints_) {
-    stubs_.emplace_back(grpc::CreateCustomChannel("dns:///" + endpoint, credentials, Arguments(endpoint)));
+  status_ = Configure();
+}
+
+absl::Status GrpcTransport::Configure() {
+  if (endpoints_.empty()) return absl::InvalidArgumentError("a client needs at least one endpoint");
+  if (options_.timeout <= absl::ZeroDuration()) return absl::InvalidArgumentError("the timeout must be above zero");
+  for (std::string& text : endpoints_) {
+    const absl::StatusOr<Endpoint> endpoint = ParseEndpoint(text, !options_.tls.empty());
+    if (!endpoint.ok()) return endpoint.status();
+    text = endpoint->ToString();
+    routes_.push_back({*endpoint, AddressBook(*endpoint), nullptr});
   }
+  if (options_.tls.empty()) return absl::OkStatus();
+  KeepOpenSslThroughExit();
+  absl::StatusOr<std::unique_ptr<TlsWatcher>> watcher = TlsWatcher::Start(options_.tls);
+  if (!watcher.ok()) return watcher.status();
+  tls_ = *std::move(watcher);
+  return absl::OkStatus();
 }
 
 std::shared_ptr<Call> GrpcTransport::Open(size_t endpoint, CallSpec spec) {
-  auto call = std::make_shared<GrpcCall>(*this, endpoint, std::move(spec));
+  absl::StatusOr<std::shared_ptr<Connection>> connection = Connect(endpoint);
+  if (!connection.ok()) {
+    auto unsent = std::make_shared<UnsentCall>();
+    Post([unsent, on_end = std::move(spec.on_end), cause = connection.status()] {
+      if (!unsent->abandoned()) on_end(cause);
+    });
+    return unsent;
+  }
+  auto call =
+      std::make_shared<GrpcCall>(*this, endpoint, *std::move(connection), std::move(spec), GrpcCall::Kind::kCall);
   call->Start();
   return call;
+}
+
+absl::StatusOr<std::shared_ptr<Connection>> GrpcTransport::Connect(size_t endpoint) {
+  Route& route = routes_[endpoint];
+  route.addresses.AwaitFirstLookUp();
+  const std::lock_guard lock(mutex_);
+  if (!route.connection) {
+    const absl::StatusOr<std::string> target = route.addresses.NextTarget();
+    if (!target.ok()) return target.status();
+    route.connection = std::make_shared<Connection>(route.endpoint, *target, tls_.get());
+  }
+  return route.connection;
+}
+
+// Many calls that fail together share the connection that the first of them makes.
+void GrpcTransport::Reconnect(size_t endpoint) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<Connection>& connection = routes_[endpoint].connection;
+  if (connection && connection->lost_a_call) connection.reset();
+}
+
+void GrpcTransport::Retire(size_t endpoint, const std::shared_ptr<Connection>& connection) {
+  const std::lock_guard lock(mutex_);
+  if (routes_[endpoint].connection == connection) routes_[endpoint].connection.reset();
+}
+
+void GrpcTransport::ScheduleTick(size_t endpoint, const std::shared_ptr<Connection>& connection) {
+  RunAt(BootTime() + Pulse::kTick, [this, endpoint, weak = std::weak_ptr(connection)] {
+    if (const std::shared_ptr<Connection> alive = weak.lock()) OnTick(endpoint, alive);
+  });
+}
+
+void GrpcTransport::OnTick(size_t endpoint, const std::shared_ptr<Connection>& connection) {
+  const Pulse::Verdict verdict =
+      connection->pulse.OnTick(!connection->probe.expired(), [&] { return connection->socket.Measure(); });
+  if (verdict.in_transit) ++connection->ticks_in_transit;
+  if (verdict.dead || !status().ok()) {
+    Retire(endpoint, connection);
+    connection->dead = true;
+    connection->socket.Shutdown();
+    const std::lock_guard lock(mutex_);
+    for (const auto& [context, its_connection] : open_calls_) {
+      if (its_connection == connection.get()) context->TryCancel();
+    }
+    return;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    connection->watched = connection->calls > 0 || !connection->probe.expired();
+    if (!connection->watched) return;
+  }
+  if (verdict.send_probe) Probe(endpoint, connection);
+  ScheduleTick(endpoint, connection);
+}
+
+// Any answer will do, an error too.
+void GrpcTransport::Probe(size_t endpoint, const std::shared_ptr<Connection>& connection) {
+  CallSpec spec{.method = "/grpc.health.v1.Health/Check",
+                .request = std::make_shared<google::protobuf::Empty>(),
+                .inbox = std::make_shared<google::protobuf::Empty>()};
+  const auto probe = std::make_shared<GrpcCall>(*this, endpoint, connection, std::move(spec), GrpcCall::Kind::kProbe);
+  connection->probe = probe;
+  probe->Start();
 }
 
 void GrpcTransport::Close() {
   const std::lock_guard lock(mutex_);
   status_.Update(ClosedError());
-  for (grpc::ClientContext* context : open_calls_) context->TryCancel();
+  for (const auto& [context, connection] : open_calls_) context->TryCancel();
 }
 
 // A node's own words pass unchanged. gRPC's report of a failed connection is cut down to its cause.
@@ -222,12 +314,12 @@ absl::Status GrpcTransport::Explain(size_t endpoint, const grpc::Status& status)
   if (text.empty()) return {code, absl::StrCat(endpoints_[endpoint], " answered ", absl::StatusCodeToString(code))};
   if (!absl::StartsWith(text, "failed to connect to all addresses")) return {code, text};
 
-  if (!options_.tls.empty() && BootTime() - tls_checked_at_ > absl::Seconds(kTlsReloadSeconds)) {
+  if (!options_.tls.empty() && BootTime() - tls_checked_at_ > kTlsCheckPeriod) {
     tls_checked_at_ = BootTime();
     tls_status_ = CheckTlsFiles(options_.tls);
   }
-  if (!tls_status_.ok()) return {code, tls_status_.message()};
-  return {code, ExplainConnectionFailure(text, options_.tls)};
+  const std::string cause = ExplainConnectionFailure(text, options_.tls);
+  return {code, tls_status_.ok() ? cause : absl::StrCat(tls_status_.message(), "; with the last sound files: ", cause)};
 }
 
 }  // namespace

@@ -26,6 +26,9 @@ class Call {
   virtual void ReadNext() = 0;
   // Cancels the call. No handler starts afterwards.
   virtual void Abandon() = 0;
+  // How long, since the last time that this was asked, a slow link has been moving a queue of bytes. That is no
+  // silence.
+  virtual absl::Duration TakeTimeInTransit() = 0;
 };
 
 struct CallSpec {
@@ -52,7 +55,12 @@ class Transport {
   virtual const ClientOptions& options() const = 0;
   // Starts at the endpoint that answered last, so only one call pays for finding a frozen node.
   virtual Failover NewFailover(absl::Duration timeout) const = 0;
-  virtual void ReportFailure(size_t endpoint, const absl::Status& cause) const = 0;
+  // For a failure that the client rides out: tells the user's logger, and calls Reconnect.
+  virtual void ReportFailure(size_t endpoint, const absl::Status& cause) = 0;
+  // For after a failed call has been abandoned. The endpoint's next call gets a new connection, to its next address,
+  // and so perhaps to another node. A call that ends with an error does this by itself, unless every node would refuse
+  // it.
+  virtual void Reconnect(size_t endpoint) = 0;
 
   virtual std::shared_ptr<Call> Open(size_t endpoint, CallSpec spec) = 0;
 

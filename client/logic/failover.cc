@@ -13,6 +13,8 @@ constexpr absl::Duration kLongestPause = absl::Milliseconds(200);
 constexpr absl::Duration kProvingTime = absl::Seconds(2);
 constexpr absl::Duration kLeastPatience = absl::Seconds(1);
 constexpr absl::Duration kMostPatience = absl::Seconds(5);
+// One endpoint may stand for several nodes.
+constexpr size_t kLeastTriesBeforeAGap = 3;
 
 }  // namespace
 
@@ -29,6 +31,10 @@ bool IsRefusal(const absl::Status& status) {
     default:
       return true;
   }
+}
+
+bool DependsOnTheNode(const absl::Status& status) {
+  return !IsRefusal(status) || absl::IsResourceExhausted(status) || absl::IsOutOfRange(status);
 }
 
 absl::Status Silence() { return absl::DeadlineExceededError("no answer"); }
@@ -60,7 +66,7 @@ void Failover::OnProgress(absl::Time now) {
   waiting_since_ = now;
   proven_at_.reset();
   failures_ = 0;
-  failures_before_exhaustion_.reset();
+  failures_before_refusal_.reset();
   causes_.clear();
 }
 
@@ -73,16 +79,14 @@ void Failover::OnAnswer(absl::Time now) {
 void Failover::Postpone(absl::Duration delay) {
   deadline_ += delay;
   waiting_since_ += delay;
+  expected_by_ += delay;
 }
 
 absl::Status Failover::OnFailure(const absl::Status& status, absl::Time now) {
   if (proven_at_ && now >= *proven_at_) OnProgress(now);
   proven_at_.reset();
 
-  const bool exhausted = absl::IsResourceExhausted(status);
-  if (exhausted && !failures_before_exhaustion_) failures_before_exhaustion_ = failures_;
-  ++failures_;
-  if (exhausted ? failures_ - *failures_before_exhaustion_ >= endpoints_.size() : IsRefusal(status)) {
+  if (IsFinal(status)) {
     OnProgress(now);
     return status;
   }
@@ -97,6 +101,15 @@ absl::Status Failover::OnFailure(const absl::Status& status, absl::Time now) {
   const auto rounds = static_cast<int64_t>(failures_ % endpoints_.size() == 0 ? failures_ / endpoints_.size() : 0);
   retry_at_ = std::min(deadline_, now + std::min(kPauseStep * rounds, kLongestPause));
   return absl::OkStatus();
+}
+
+bool Failover::IsFinal(const absl::Status& status) {
+  const size_t earlier_failures = failures_++;
+  if (!IsRefusal(status)) return false;
+  if (!DependsOnTheNode(status)) return true;
+  if (!failures_before_refusal_) failures_before_refusal_ = earlier_failures;
+  const size_t tries = std::max(endpoints_.size(), absl::IsOutOfRange(status) ? kLeastTriesBeforeAGap : 1);
+  return failures_ - *failures_before_refusal_ >= tries;
 }
 
 absl::Status Failover::TimeoutError() const {

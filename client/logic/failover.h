@@ -13,6 +13,9 @@ namespace epochcast::client {
 // The status is a node's answer to the request itself, rather than a failure of the node or of the way to it.
 bool IsRefusal(const absl::Status& status);
 
+// Another node may answer otherwise: this one has failed, is out of room, or no longer keeps what was asked for.
+bool DependsOnTheNode(const absl::Status& status);
+
 // The status of an attempt that is given up because its node says nothing.
 absl::Status Silence();
 
@@ -38,14 +41,15 @@ class Failover {
   void OnAnswer(absl::Time now);
   // For a served stream that never stays quiet for long: it counts as silent at `time`.
   void ExpectWordBy(absl::Time time) { expected_by_ = time; }
-  // Leaves out time during which it was the caller who kept the stream waiting.
+  // Leaves out time during which the caller or a slow link kept the stream waiting.
   void Postpone(absl::Duration delay);
 
   // Returns OK to try again. Otherwise it returns the refusal, or after the timeout UNAVAILABLE with each endpoint's
-  // last cause. RESOURCE_EXHAUSTED is final only once the other endpoints have been tried.
+  // last cause. RESOURCE_EXHAUSTED and OUT_OF_RANGE are final only once the other endpoints have been tried.
   absl::Status OnFailure(const absl::Status& status, absl::Time now);
 
  private:
+  bool IsFinal(const absl::Status& status);
   absl::Status TimeoutError() const;
 
   std::vector<std::string> endpoints_;
@@ -59,7 +63,7 @@ class Failover {
   std::optional<absl::Time> proven_at_;
   // These three go back to the last progress.
   size_t failures_ = 0;
-  std::optional<size_t> failures_before_exhaustion_;
+  std::optional<size_t> failures_before_refusal_;
   std::vector<std::string> causes_;
 };
 

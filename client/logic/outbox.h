@@ -48,7 +48,7 @@ class Outbox {
   bool empty() const { return size() == 0; }
   size_t size() const { return messages_.size(); }
   size_t payload_bytes() const { return payload_bytes_; }
-  const Failover& failover() const { return failover_; }
+  Failover& failover() { return failover_; }
 
  private:
   struct Queued {

@@ -2,6 +2,7 @@
 #include "epochcast/client.h"
 
 #include <netinet/in.h>
+#include <openssl/crypto.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -44,7 +45,8 @@ class ClientTest : public ::testing::Test {
 };
 
 TEST_F(ClientTest, ABadEndpointFailsEveryCall) {
-  for (const char* endpoint : {"", "n1", "n1:", "n1:0", "n1:65536", "::1:7401", "http://n1:7401", "a:1,b:2"}) {
+  for (const char* endpoint :
+       {"", "7401", "n1:", "n1:0", "n1:65536", "::1:7401", "[]", "[", "http://n1/v1", "a:1,b:2"}) {
     Client client({endpoint});
     EXPECT_THAT(client.configuration_status(), IsInvalid("HOST:PORT")) << endpoint;
     EXPECT_EQ(client.Broadcast("x").status(), client.configuration_status());
@@ -125,6 +127,24 @@ TEST_F(ClientTest, AnErrorThatEndsALoopUnseenIsNotSilent) {
   ::testing::internal::CaptureStderr();
   for (const Message& message : client.Subscribe({.follow = false})) ADD_FAILURE() << message.payload;
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), ::testing::HasSubstr("no working node"));
+}
+
+TEST(TlsClientDeathTest, OpenSslIsNotTornDownUnderThreadsThatStillRun) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto use_tls_and_exit = [] {
+    const Client client({"127.0.0.1:1"}, {.tls = {.cert = "/dev/null", .key = "/dev/null", .ca = "/dev/null"}});
+    OPENSSL_atexit([] { std::_Exit(3); });
+    std::exit(0);
+  };
+  EXPECT_EXIT(use_tls_and_exit(), ::testing::ExitedWithCode(0), "");
+}
+
+TEST(ParseEndpoint, TakesWhatPeopleType) {
+  const auto parse = [](const char* text) { return client::ParseEndpoint(text, /*has_tls=*/true).value().ToString(); };
+  for (const char* text : {"n1", " n1:7401\r", "http://n1:7401", "HTTPS://n1/"}) EXPECT_EQ(parse(text), "n1:7401");
+  EXPECT_EQ(parse("[::1]"), "[::1]:7401");
+  EXPECT_EQ(parse("http://[fe80::1%eth0]:80/"), "[fe80::1%eth0]:80");
+  EXPECT_THAT(client::ParseEndpoint("https://n1", /*has_tls=*/false).status(), IsInvalid("asks for TLS"));
 }
 
 TEST(ExplainConnectionFailure, NamesTheTlsFileConcerned) {

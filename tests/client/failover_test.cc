@@ -49,7 +49,15 @@ TEST_F(FailoverTest, ASilentNodeLeavesTimeForTheOthers) {
 }
 
 TEST_F(FailoverTest, ARefusalIsFinal) {
-  EXPECT_EQ(failover_.OnFailure(absl::OutOfRangeError("gone"), now_), absl::OutOfRangeError("gone"));
+  EXPECT_EQ(failover_.OnFailure(absl::DataLossError("gone"), now_), absl::DataLossError("gone"));
+}
+
+TEST_F(FailoverTest, AGapIsFinalOnceTheOthersHaveBeenTried) {
+  const absl::Status gap = absl::OutOfRangeError("gone");
+  EXPECT_TRUE(failover_.OnFailure(gap, now_).ok());
+  EXPECT_EQ(failover_.endpoint(), 1);
+  EXPECT_TRUE(Fail().ok());
+  EXPECT_EQ(failover_.OnFailure(gap, now_), gap);
 }
 
 TEST_F(FailoverTest, ExhaustionIsFinalOnceTheOthersHaveBeenTried) {

@@ -25,7 +25,7 @@ def test_endpoints_are_taken_as_people_type_them(node):
         assert client.status().endpoint == node.endpoints[0]
 
 
-@pytest.mark.parametrize("endpoints", [[], "", "n1", "n1:", "n1:0", "n1:65536", "http://n1:7401", "::1:7401"])
+@pytest.mark.parametrize("endpoints", [[], "", "7401", "n1:", "n1:0", "n1:65536", "http://n1/v1", "::1:7401"])
 def test_a_malformed_endpoint_is_refused(endpoints):
     with pytest.raises(epochcast.InvalidArgumentError, match="endpoint"):
         epochcast.Client(endpoints)

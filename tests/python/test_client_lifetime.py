@@ -8,6 +8,7 @@ import weakref
 import pytest
 
 import epochcast
+from forking import check_a_child_can_make_a_client
 from processes import PATIENCE, eventually
 
 
@@ -169,6 +170,10 @@ for line in range(50):
 """
     process = spawn(sys.executable, "-c", program, *node.endpoints)
     assert (process.wait(), process.errors()) == (0, "")
+
+
+def test_a_forked_child_can_make_a_client_while_its_parents_is_open(node, spawn):
+    check_a_child_can_make_a_client(sys.executable, node, spawn)
 
 
 def test_a_forked_child_is_told_to_make_its_own_client(node, spawn):

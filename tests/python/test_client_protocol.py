@@ -124,6 +124,8 @@ def test_messages_in_doubt_behind_a_refusal_fail_with_its_cause(scripted_node, n
 @pytest.mark.parametrize("follow", [True, False])
 def test_only_catching_up_ends_a_subscription(scripted_node, follow):
     def end_early(request, context):
+        if getattr(request, "from") != "start":
+            refuse(request, context)
         yield api.SubscribeResponse(delivers=[{"payload": b"first"}], cursor="1")
 
     def catch_up_and_fail(request, context):

@@ -58,6 +58,19 @@ def test_mutual_tls_and_replaced_certificates(node, tmp_path):
         )
 
 
+def test_the_cpp_library_keeps_its_last_sound_files_while_they_are_emptied(node, folder):
+    reader = issue_certificate(folder, "reader", "DNS:reader")
+    reading = node.spawn("subscribe", "--tls-cert", reader.cert, "--tls-key", reader.key, "--tls-ca", reader.ca)
+    for emptied in (None, reader.cert, reader.key):
+        if emptied:
+            emptied.write_bytes(b"")
+            node.kill()
+            node.start()
+        with epochcast.Client(node.endpoints, tls=node.tls) as client:
+            client.broadcast(b"still read")
+        assert reading.line() == "still read"
+
+
 def connections_to(endpoint):
     host, port = endpoint.split(":")
     remote = f"{socket.inet_aton(host)[::-1].hex()}:{int(port):04x}".upper()

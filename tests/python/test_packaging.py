@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from forking import check_a_child_can_make_a_client
 from processes import ROOT
 from samples import PAGES, read_samples
 
@@ -41,9 +42,10 @@ def test_wheel(check_install, dist):
     check_install(f"pip install {dist}/*.whl")
 
 
-def test_wheel_with_the_oldest_dependencies(check_install, dist):
+def test_wheel_with_the_oldest_dependencies(check_install, dist, node, spawn, tmp_path):
     declared = re.search(r"^dependencies = \[(.*)\]", (PACKAGE / "pyproject.toml").read_text(), re.MULTILINE)[1]
     check_install(f"pip install {dist}/*.whl {declared.replace('>=', '==').replace(',', '')}")
+    check_a_child_can_make_a_client(tmp_path / ".venv/bin/python", node, spawn)
 
 
 def test_sdist(check_install, dist):

@@ -17,7 +17,9 @@ MAX_AFTER_BYTES = 512 << 10
 Payload = bytes | bytearray | memoryview | str
 After = str | Receipt | Iterable[str | Receipt]
 
-_ENDPOINT = re.compile(r"(?:\[[\w:.%]+\]|[\w.-]+):([0-9]{1,5})")
+_ENDPOINT = re.compile(r"(?P<host>\[[\w:.%-]+\]|[\w.-]+)(?::(?P<port>[0-9]{1,5}))?")
+_URL = re.compile(r"(?P<scheme>https?)://(?P<rest>.*?)/?", re.IGNORECASE)
+_DEFAULT_PORT = 7401
 
 
 def text(what: str, given: str, limit: int | None = None) -> str:
@@ -70,16 +72,26 @@ def on_lost(given: Callable[..., object] | None) -> None:
         raise wrong_type("on_lost", "a function", given)
 
 
-def endpoints(given: str | Iterable[str]) -> list[str]:
+def endpoints(given: str | Iterable[str], has_tls: bool) -> list[str]:
+    """Each as HOST:PORT."""
     parts = (part.strip() for item in texts("endpoint", given) for part in item.split(","))
-    checked = list(dict.fromkeys(filter(None, parts)))
+    checked = list(dict.fromkeys(_endpoint(part, has_tls) for part in parts if part))
     if not checked:
         raise InvalidArgumentError("a client needs at least one endpoint, such as 127.0.0.1:7401")
-    for endpoint in checked:
-        match = _ENDPOINT.fullmatch(endpoint)
-        if not match or not 0 < int(match[1]) < 65536:
-            raise InvalidArgumentError(f"the endpoint {endpoint!r} is not HOST:PORT")
     return checked
+
+
+def _endpoint(given: str, has_tls: bool) -> str:
+    url = _URL.fullmatch(given)
+    if url and url["scheme"].lower() == "https" and not has_tls:
+        raise InvalidArgumentError(f"the endpoint {given!r} asks for TLS, but no certificate, key and CA are given")
+    match = _ENDPOINT.fullmatch(url["rest"] if url else given)
+    # Digits alone are a port that has lost its host.
+    if not match or match["host"].isdigit() or not 0 < (port := int(match["port"] or _DEFAULT_PORT)) < 65536:
+        raise InvalidArgumentError(
+            f"the endpoint {given!r} is not HOST or HOST:PORT, such as n1, n1:7401 or [::1]:7401"
+        )
+    return f"{match['host']}:{port}"
 
 
 def wrong_type(what: str, wanted: str, given: object) -> TypeError:

@@ -37,7 +37,7 @@ class BaseClient:
         window_messages: int = 8192,
         window_bytes: int = 16 << 20,
     ) -> None:
-        """Each endpoint is HOST:PORT. Connections are made when first needed.
+        """Each endpoint is HOST:PORT, or HOST for port 7401. Connections are made when first needed.
 
         `timeout` is how many seconds a call goes on without a working node, before it raises UnavailableError.
         `submit` waits while `window_messages`, or `window_bytes` of payload, are unacknowledged.
@@ -47,7 +47,7 @@ class BaseClient:
         check.positive("window", window_bytes)
         if tls and not isinstance(tls, TlsFiles):
             raise check.wrong_type("tls", "TlsFiles", tls)
-        self._connections = Connections(check.endpoints(endpoints), tls)
+        self._connections = Connections(check.endpoints(endpoints, bool(tls)), tls)
         self._past = CausalPast()
         self._lock = new_lock()
         self._closed = False

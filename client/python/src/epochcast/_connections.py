@@ -1,32 +1,16 @@
-"""What one client holds of the operating system: a channel to each endpoint, and threads."""
+"""What one client holds of the operating system: a connection to each endpoint, and threads."""
 
 import contextlib
 import threading
 import weakref
 from collections.abc import Callable
 
-import grpc
-
 from . import _process
+from ._addresses import AddressBook
+from ._connection import Connection
 from ._locks import new_lock, outside_locks
 from ._tls import TlsFiles, read_pems
 from .errors import InvalidArgumentError
-
-_CHANNEL_OPTIONS = [
-    # Pings find a node that is frozen, or gone without closing its socket.
-    ("grpc.keepalive_time_ms", 1000),
-    ("grpc.keepalive_timeout_ms", 2000),
-    ("grpc.http2.ping_timeout_ms", 2000),
-    ("grpc.http2.max_pings_without_data", 0),
-    # Despite its name, this is the time limit on connecting.
-    ("grpc.min_reconnect_backoff_ms", 2000),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 500),
-    ("grpc.dns_min_time_between_resolutions_ms", 1000),
-    ("grpc.enable_retries", 0),
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.use_local_subchannel_pool", 1),
-]
 
 
 class Connections:
@@ -38,7 +22,10 @@ class Connections:
         self._tls = tls
         self._pems = read_pems(tls) if tls else ()
         self._lock = new_lock()
-        self._channels: dict[str, grpc.Channel] = {}
+        self._addresses = {endpoint: AddressBook(endpoint) for endpoint in endpoints}
+        self._current: dict[str, Connection] = {}
+        # A retired connection closes by itself, once its last call has let go of it.
+        self._open: weakref.WeakSet[Connection] = weakref.WeakSet()
         self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
     def inherited(self) -> bool:
@@ -50,16 +37,25 @@ class Connections:
         if not self.inherited():
             outside_locks(work)
 
-    def channel(self, endpoint: str) -> grpc.Channel:
+    def connect(self, endpoint: str) -> Connection:
+        """Raises UnavailableError if the endpoint has no address."""
+        addresses = self._addresses[endpoint]
+        addresses.await_first_look_up()
         with self._lock:
             if self._tls:
                 with contextlib.suppress(InvalidArgumentError):  # Files that are half replaced do not fit together.
                     if (pems := read_pems(self._tls)) != self._pems:
-                        # gRPC closes a channel that is dropped, once its last call has ended.
-                        self._pems, self._channels = pems, {}
-            if endpoint not in self._channels:
-                self._channels[endpoint] = self._new_channel(f"dns:///{endpoint}")
-            return self._channels[endpoint]
+                        self._pems, self._current = pems, {}
+            if endpoint not in self._current or self._current[endpoint].pulse.dead:
+                self._current[endpoint] = Connection(endpoint, addresses.next_target(), self._pems)
+                self._open.add(self._current[endpoint])
+            return self._current[endpoint]
+
+    def retire(self, endpoint: str, connection: Connection) -> None:
+        """The endpoint's next call gets a new connection, to its next address, and so perhaps to another node."""
+        with self._lock:
+            if self._current.get(endpoint) is connection:
+                del self._current[endpoint]
 
     def spawn(self, name: str, work: Callable[[], None]) -> None:
         thread = threading.Thread(target=work, name=f"epochcast {name}", daemon=True)
@@ -75,9 +71,10 @@ class Connections:
     def close(self, join: bool) -> None:
         """For when every call has ended, so that the threads are on their way out."""
         with self._lock:
-            channels, self._channels = self._channels, {}
-        for channel in channels.values():
-            channel.close()
+            connections, self._current = list(self._open), {}
+            self._open.clear()
+        for connection in connections:
+            connection.close()
         while join and (thread := self._take_thread()):
             thread.join()
 
@@ -86,8 +83,3 @@ class Connections:
         with self._lock, contextlib.suppress(KeyError):
             return self._threads.pop()
         return None
-
-    def _new_channel(self, target: str) -> grpc.Channel:
-        if self._tls:
-            return grpc.secure_channel(target, grpc.ssl_channel_credentials(*self._pems), _CHANNEL_OPTIONS)
-        return grpc.insecure_channel(target, _CHANNEL_OPTIONS)

@@ -14,6 +14,7 @@ NODE_FAILURES = (
     errors.InternalError,
     errors.UnknownError,
 )
+_LACKS = (errors.ResourceExhaustedError, errors.OutOfRangeError)
 SILENCE = errors.DeadlineExceededError("no answer")
 
 _PAUSE_STEP = 0.02
@@ -21,6 +22,13 @@ _LONGEST_PAUSE = 0.2
 _PROVING_TIME = 2.0
 _LEAST_PATIENCE = 1.0
 _MOST_PATIENCE = 5.0
+# One endpoint may stand for several nodes.
+_LEAST_TRIES_BEFORE_A_GAP = 3
+
+
+def depends_on_the_node(error: errors.Error) -> bool:
+    """Another node may answer otherwise."""
+    return isinstance(error, NODE_FAILURES + _LACKS)
 
 
 class Failover:
@@ -48,7 +56,7 @@ class Failover:
         # While it is set, no timeout runs. A failure from that time on starts a new one.
         self._proven_at: float | None = None
         self._failures = 0
-        self._failures_since_exhaustion = 0
+        self._failures_since_lack = 0
         self._causes: dict[str, errors.Error] = {}
 
     def on_serving(self) -> None:
@@ -59,6 +67,11 @@ class Failover:
         """Like `on_serving`, for an answer that a cut-off node gives too. It counts only if the stream then lasts."""
         if self._proven_at is None:
             self._proven_at = now() + _PROVING_TIME
+
+    def postpone(self, delay: float) -> None:
+        """Leaves out time during which a slow link kept the call waiting."""
+        self._deadline += delay
+        self._waiting_since += delay
 
     def on_failure(self, error: errors.Error) -> errors.Error | None:
         """Returns None to try again, and otherwise the refusal or the timeout."""
@@ -84,10 +97,11 @@ class Failover:
         return None
 
     def _is_final(self, error: errors.Error) -> bool:
-        """Another node may have the room that one lacks, so exhaustion is final only once each has been tried."""
-        exhausted = isinstance(error, errors.ResourceExhaustedError)
-        if exhausted or self._failures_since_exhaustion:
-            self._failures_since_exhaustion += 1
-        if exhausted:
-            return self._failures_since_exhaustion >= len(self._endpoints)
+        """Another node may have the room or the messages that one lacks, so each is tried first."""
+        lacking = isinstance(error, _LACKS)
+        if lacking or self._failures_since_lack:
+            self._failures_since_lack += 1
+        if lacking:
+            least = _LEAST_TRIES_BEFORE_A_GAP if isinstance(error, errors.OutOfRangeError) else 1
+            return self._failures_since_lack >= max(len(self._endpoints), least)
         return not isinstance(error, NODE_FAILURES)

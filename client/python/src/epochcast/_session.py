@@ -14,8 +14,9 @@ from google.protobuf.message import Message
 
 from . import errors
 from ._clock import now
+from ._connection import Connection
 from ._connections import Connections
-from ._failover import SILENCE, Failover
+from ._failover import SILENCE, Failover, depends_on_the_node
 from ._locks import new_lock
 from ._waiting import Signal, Wait
 
@@ -27,6 +28,9 @@ log = logging.getLogger("epochcast")
 @dataclass
 class _Call:
     endpoint: str
+    connection: Connection
+    # How much of the connection's time in transit is accounted for.
+    time_in_transit: float
     rpc: Any = None
     writer_started: threading.Event = field(default_factory=threading.Event)
 
@@ -115,6 +119,10 @@ class Session(ABC, Generic[Response]):
     def _on_end(self) -> None:
         """The session is over."""
 
+    def _postpone(self, delay: float) -> None:
+        """A slow link has spent this long on a queue of bytes, which is no silence."""
+        self._failover.postpone(delay)
+
     def _wants_call(self) -> bool:
         return True
 
@@ -125,6 +133,8 @@ class Session(ABC, Generic[Response]):
     def _call_failed(self, error: errors.Error) -> None:
         endpoint = self._failover.endpoint
         log.info("%s on %s: %r", self._method, endpoint, error)
+        if self._call and depends_on_the_node(error):
+            self._connections.retire(endpoint, self._call.connection)
         self._hang_up(error)
         verdict = self._failover.on_failure(error)
         if self._connections.preferred == endpoint:
@@ -164,31 +174,49 @@ class Session(ABC, Generic[Response]):
     def _keep_time(self) -> None:
         with self._lock:
             while not self._ended:
+                self._connections.process.wait_out_fork()
                 wake_at = self._step()
                 if not self._ended:
                     self._for_timer.sleep(wake_at)
 
     def _step(self) -> float:
+        if self._call:
+            self._watch(self._call)
         if self._call and self._wants_call() and now() >= self._failover.silent_at():
             self._call_failed(SILENCE)
         wake_at = self._tick()
-        if self._ended or not self._wants_call():
-            return wake_at
-        if not self._call and now() >= self._failover.retry_at:
-            self._open_call()
-        return min(wake_at, self._failover.silent_at() if self._call else self._failover.retry_at)
+        if not self._ended and self._wants_call():
+            if not self._call and now() >= self._failover.retry_at:
+                self._open_call()
+            wake_at = min(wake_at, self._failover.silent_at() if self._call else self._failover.retry_at)
+        return min(wake_at, self._call.connection.watch()) if self._call else wake_at
+
+    def _watch(self, call: _Call) -> None:
+        call.connection.watch()
+        pulse = call.connection.pulse
+        delay = pulse.time_in_transit - call.time_in_transit
+        call.time_in_transit += delay
+        self._postpone(delay)
+        if pulse.dead:
+            self._call_failed(_stopped_answering())
 
     def _open_call(self) -> None:
         self._failover.on_attempt()
-        channel = self._connections.channel(self._failover.endpoint)
+        try:
+            connection = self._connections.connect(self._failover.endpoint)
+        except errors.UnavailableError as error:
+            self._call_failed(error)
+            return
+        channel = connection.channel
         method: Any = (f"/epochcast.v1.{self._method}", _serialize, self._response_type.FromString)
-        call = _Call(self._failover.endpoint)
+        call = _Call(self._failover.endpoint, connection, connection.pulse.time_in_transit)
         if (request := self._opening_request()) is None:
             call.rpc = channel.stream_stream(*method)(self._write(call))
         else:
             call.rpc = channel.unary_stream(*method)(request)  # A unary call is the same on the wire.
             call.writer_started.set()
         self._call = call
+        self._connections.process.rpcs[id(call.rpc)] = call.rpc
         call.rpc.add_done_callback(lambda _: self._connections.adopt_this_thread())
         self._connections.spawn(f"{self._method} reader", lambda: self._guarded(lambda: self._read(call)))
 
@@ -202,6 +230,7 @@ class Session(ABC, Generic[Response]):
                 if self._call is not call:
                     return
             assert request is not None
+            self._connections.process.wait_out_fork()
             yield request
 
     def _read(self, call: _Call) -> None:
@@ -211,8 +240,9 @@ class Session(ABC, Generic[Response]):
                 with self._lock:
                     if self._call is call:
                         self._on_response(response)
+                self._connections.process.wait_out_fork()
         except grpc.RpcError as failure:
-            error = errors._from_rpc(failure, call.endpoint)
+            error = _stopped_answering() if call.connection.pulse.dead else errors._from_rpc(failure, call.endpoint)
         with self._lock:
             if self._call is not call:
                 return
@@ -220,6 +250,10 @@ class Session(ABC, Generic[Response]):
                 self._call_failed(error)
             else:
                 self._on_ok()
+
+
+def _stopped_answering() -> errors.Error:
+    return errors.UnavailableError("the node has stopped answering")
 
 
 def _serialize(message: Message) -> bytes:

@@ -79,6 +79,10 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
             self._call_failed(SILENCE)
         return min(self._expected_by, now() + _LONGEST_QUIET)
 
+    def _postpone(self, delay: float) -> None:
+        super()._postpone(delay)
+        self._expected_by += delay
+
     def _on_hang_up(self, cause: object) -> None:
         self._answered, self._expected_by = False, math.inf
 
