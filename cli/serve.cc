@@ -1,6 +1,6 @@
 #include <sys/resource.h>
 
-#include <cstdlib>
+#include <csignal>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -8,9 +8,9 @@
 #include "cli/node_verbs.h"
 #include "cli/stop_signals.h"
 #include "core/text.h"
+#include "service/log.h"
 #include "service/members.h"
 #include "service/node.h"
-#include "spdlog/sinks/stdout_sinks.h"
 #include "spdlog/spdlog.h"
 
 namespace epochcast::cli {
@@ -33,12 +33,10 @@ absl::Status ReadAddress(const char* flag, const std::optional<std::string>& tex
   return InFlag(flag, address.status());
 }
 
-void StartLogging(const std::string& name, spdlog::level::level_enum level) {
-  spdlog::set_default_logger(spdlog::stderr_logger_mt(name));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %n %l: %v", spdlog::pattern_time_type::utc);
-  spdlog::set_level(level);
-  // gRPC would log every failed handshake. The node reports each cause once.
-  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
+// Tools send these to make a daemon reopen its log or reread its files, and a terminal sends the first as it closes.
+// The node has nothing to do for any of them.
+void IgnoreReloadSignals() {
+  for (const int signal : {SIGHUP, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
 }
 
 // Each client may have a connection of its own, and the usual limit is a tenth of what a node allows.
@@ -70,11 +68,12 @@ Examples:
               "Every member as NAME=HOST:PORT of its peer port. Default: this one alone");
     flags.Add("--listen", "HOST:PORT", listen_, "The port for clients. Default: 127.0.0.1:7401");
     flags.Add("--peer-listen", "HOST:PORT", peer_listen_, "The port for peers. Default: its address in --members");
-    flags.Add("--metrics-listen", "HOST:PORT", metrics_listen_, "Serve Prometheus metrics at /metrics");
+    flags.Add("--metrics-listen", "HOST:PORT", metrics_listen_, "Serve Prometheus /metrics, /livez and /readyz");
     flags.Add("--lease", "DURATION", lease_, "How long a leader's lease lasts, from 100ms to 60s. Default: 500ms");
     flags.Add("--retain-bytes", "SIZE", retain_bytes_, "Drop the oldest messages beyond this size, such as 10GiB");
     flags.Add("--retain-age", "DURATION", retain_age_, "Drop messages older than this, such as 7d");
     flags.Add("--disk-reserve", "SIZE", disk_reserve_, "Refuse broadcasts below this much free disk. Default: 256MiB");
+    flags.Add("--memory", "SIZE", memory_, "The most that the process takes, from 384MiB up. Default: 512MiB");
     flags.Add("--tls-cert", "FILE", options_.tls.cert, "This member's certificate, for mutual TLS on both ports");
     flags.Add("--tls-key", "FILE", options_.tls.key, "Its private key");
     flags.Add("--tls-ca", "FILE", options_.tls.ca, "The CA that signs the certificates of members and clients");
@@ -94,11 +93,14 @@ Examples:
 
     BlockStopSignals();
     RaiseOpenFileLimit();
-    StartLogging(options_.name(), level);
+    IgnoreReloadSignals();
+    service::StartLogging(options_.name(), level);
     service::Node node(options_);
     // Only a stuck disk takes this long, and all that was acknowledged is already on it.
     const StopSignals signals(absl::Seconds(8), [&] { node.Stop(); });
-    return node.Run();
+    absl::Status status = node.Run();
+    spdlog::default_logger()->flush();
+    return status;
   }
 
   absl::Status ReadMembers() {
@@ -137,6 +139,8 @@ Examples:
     if (data_dir_.empty()) return Invalid("--data-dir is empty");
     options_.data_dir = data_dir_;
     options_.disk_reserve = disk_reserve_.bytes;
+    if (memory_.bytes < service::kLeastMemory) return Invalid("--memory is below 384MiB, the least that a node needs");
+    options_.memory = memory_.bytes;
     core::Config& config = options_.config;
     config.lease = absl::ToChronoMicroseconds(lease_);
     if (config.lease < core::kMinLease || config.lease > core::kMaxLease)
@@ -177,6 +181,7 @@ Examples:
   std::optional<ByteSize> retain_bytes_;
   std::optional<absl::Duration> retain_age_;
   ByteSize disk_reserve_{options_.disk_reserve};
+  ByteSize memory_{options_.memory};
   std::vector<std::string> admins_;
   std::vector<std::string> join_without_;
   std::string log_level_ = "info";

@@ -1,8 +1,10 @@
 add_subdirectory(driver)
 
 # The parts that need no gRPC.
-add_library(epochcast_addresses STATIC address.cc members.cc)
-target_link_libraries(epochcast_addresses PUBLIC epochcast_core PRIVATE absl::cleanup)
+add_library(epochcast_addresses STATIC address.cc members.cc resolver.cc)
+target_link_libraries(epochcast_addresses PUBLIC epochcast_core PRIVATE Threads::Threads)
+add_library(epochcast_memory STATIC memory/budget.cc memory/pool.cc)
+target_link_libraries(epochcast_memory PUBLIC epochcast_core)
 
 epochcast_proto_library(epochcast_health health.proto)
 
@@ -11,18 +13,27 @@ add_library(
   admin_calls.cc
   api_call.cc
   broadcast_calls.cc
+  chores.cc
   codec.cc
   epoch_calls.cc
   event_loop.cc
+  grpc_workarounds.cc
   health_calls.cc
+  http_port.cc
+  listener.cc
+  log.cc
+  memory/lane_memory.cc
+  memory/request_cost.cc
+  memory_calls.cc
   metrics.cc
   node.cc
   peer_links.cc
+  pieces.cc
   ports.cc
   security.cc
   stream.cc)
 target_compile_definitions(epochcast_service PRIVATE EPOCHCAST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   epochcast_service
-  PUBLIC epochcast_addresses epochcast_persistence epochcast_tls_files spdlog::spdlog
-  PRIVATE epochcast_driver epochcast_health gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::Crypto prometheus-cpp::pull)
+  PUBLIC epochcast_addresses epochcast_memory epochcast_persistence epochcast_tls_files spdlog::spdlog
+  PRIVATE epochcast_driver epochcast_health gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::Crypto prometheus-cpp::core)

@@ -6,10 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
+#include <memory>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -37,21 +38,63 @@ bool IsLoopback(const addrinfo& address) {
   return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(address.ai_addr)->sin6_addr);
 }
 
-// 0, or the errno.
-int TryBind(const addrinfo& address) {
-  const int probe = socket(address.ai_family, address.ai_socktype | SOCK_CLOEXEC, address.ai_protocol);
-  if (probe < 0) return errno;
+using Found = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+
+absl::StatusOr<Found> Find(const Address& address) {
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int error = getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &found);
+  if (error == 0) return Found(found, freeaddrinfo);
+  return absl::Status(error == EAI_NONAME ? absl::StatusCode::kNotFound : absl::StatusCode::kUnavailable,
+                      absl::StrCat("the look-up of ", address.host, " failed: ", gai_strerror(error)));
+}
+
+absl::Status CannotListen(const Address& address, absl::string_view cause) {
+  return absl::UnavailableError(absl::StrCat("cannot listen on ", address.ToString(), ": ", cause));
+}
+
+// A socket, or minus the errno.
+int Bind(const addrinfo& address) {
+  const int bound = socket(address.ai_family, address.ai_socktype | SOCK_CLOEXEC | SOCK_NONBLOCK, address.ai_protocol);
+  if (bound < 0) return -errno;
   const int on = 1;
-  setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  const int error = bind(probe, address.ai_addr, address.ai_addrlen) == 0 ? 0 : errno;
-  close(probe);
-  return error;
+  const int off = 0;
+  setsockopt(bound, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (address.ai_family == AF_INET6) setsockopt(bound, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  if (bind(bound, address.ai_addr, address.ai_addrlen) == 0) return bound;
+  const int error = errno;
+  close(bound);
+  return -error;
+}
+
+// A name may also stand for an address of a family that this machine lacks, or for one address twice.
+absl::StatusOr<std::vector<int>> ListenWherePossible(const Address& address, const std::string& host) {
+  const absl::StatusOr<Found> found = Find({host, address.port});
+  if (!found.ok()) return CannotListen(address, found.status().message());
+  std::vector<int> sockets;
+  int error = 0;
+  for (const addrinfo* each = found->get(); each != nullptr; each = each->ai_next) {
+    const int bound = Bind(*each);
+    if (bound >= 0 && listen(bound, SOMAXCONN) == 0) {
+      sockets.push_back(bound);
+      continue;
+    }
+    error = bound < 0 ? -bound : errno;
+    if (bound >= 0) close(bound);
+  }
+  if (sockets.empty()) return CannotListen(address, std::strerror(error));
+  return sockets;
 }
 
 }  // namespace
 
 std::string Address::ToString() const {
   return absl::StrContains(host, ':') ? absl::StrCat("[", host, "]:", port) : absl::StrCat(host, ":", port);
+}
+
+bool Address::numeric() const {
+  in_addr parsed{};
+  return inet_pton(AF_INET, host.c_str(), &parsed) == 1 || IsIpv6(host);
 }
 
 absl::StatusOr<Address> ParseAddress(const std::string& text) {
@@ -81,30 +124,40 @@ absl::StatusOr<Address> ParseAddress(const std::string& text) {
   return Address{std::move(host), static_cast<uint16_t>(port)};
 }
 
-absl::Status CheckCanListen(const Address& address, bool loopback_only) {
-  const auto refuse = [&](const char* cause) {
-    return absl::UnavailableError(absl::StrCat("cannot listen on ", address.ToString(), ": ", cause));
-  };
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &found)) {
-    return refuse(gai_strerror(error));
+absl::StatusOr<std::vector<Address>> LookUp(const Address& address) {
+  const absl::StatusOr<Found> found = Find(address);
+  if (!found.ok()) return found.status();
+  std::vector<Address> addresses;
+  for (const addrinfo* each = found->get(); each != nullptr; each = each->ai_next) {
+    std::array<char, NI_MAXHOST> host{};
+    getnameinfo(each->ai_addr, each->ai_addrlen, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+    addresses.push_back({host.data(), address.port});
   }
-  const absl::Cleanup release = [found] { freeaddrinfo(found); };
+  return addresses;
+}
 
+absl::StatusOr<std::vector<int>> Listen(const Address& address) {
+  if (address.host != "0.0.0.0" && address.host != "::") return ListenWherePossible(address, address.host);
+  absl::StatusOr<std::vector<int>> both_families = ListenWherePossible(address, "::");
+  return both_families.ok() ? both_families : ListenWherePossible(address, "0.0.0.0");
+}
+
+absl::Status CheckCanListen(const Address& address, bool loopback_only) {
+  const absl::StatusOr<Found> found = Find(address);
+  if (!found.ok()) return CannotListen(address, found.status().message());
   int best = EADDRNOTAVAIL;
-  for (const addrinfo* each = found; each != nullptr; each = each->ai_next) {
+  for (const addrinfo* each = found->get(); each != nullptr; each = each->ai_next) {
     if (loopback_only && !IsLoopback(*each)) {
       return absl::FailedPreconditionError(
           absl::StrCat("refusing to listen on ", address.ToString(),
                        ", beyond loopback, without TLS. Give --tls-cert, --tls-key and --tls-ca, or --insecure"));
     }
-    // A name may also stand for an address of a family that this machine lacks.
-    const int error = TryBind(*each);
-    if (error == EADDRINUSE) return refuse("the address is already in use");
-    if (best != 0) best = error;
+    const int bound = Bind(*each);
+    if (bound >= 0) close(bound);
+    if (bound == -EADDRINUSE) return CannotListen(address, "the address is already in use");
+    if (best != 0) best = std::max(-bound, 0);
   }
-  return best == 0 ? absl::OkStatus() : refuse(std::strerror(best));
+  return best == 0 ? absl::OkStatus() : CannotListen(address, std::strerror(best));
 }
 
 }  // namespace epochcast::service

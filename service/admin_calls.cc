@@ -95,7 +95,7 @@ class Trim final : public AdminCall {
 // Reads one chunk at a time, off the lane's thread, when the one before has left.
 class Backup final : public AdminCall {
  public:
-  using AdminCall::AdminCall;
+  explicit Backup(ReplicateLane& lane) : AdminCall(lane), claim_(memory_.backups, *this) {}
 
  private:
   // A snapshot keeps erased files on the disk, so a client may not sit on one.
@@ -107,6 +107,12 @@ class Backup final : public AdminCall {
 
   void OnEnded(absl::Status status) override {
     if (!Require(std::move(status))) return;
+    claim_.Await(LaneMemory::kBackupBytes, MemoryPool::Use::kWork, MemoryPool::Line::kHeavy, [this] { Start(); });
+  }
+
+  void OnGone() override { claim_.Release(); }
+
+  void Start() {
     encoder_.emplace(node_.store.records(), RandomId());
     response_.set_estimated_bytes(node_.store.records().approximate_bytes());
     OnDrained();
@@ -115,6 +121,7 @@ class Backup final : public AdminCall {
 
   void OnDrained() override {
     ++chunks_;
+    claim_.Hold(LaneMemory::kBackupBytes, MemoryPool::Use::kWork);
     chunk_ = std::async(std::launch::async, [this, send = WhileOpen([this] { Send(chunk_.get()); })] {
       std::string chunk = encoder_->NextChunk();
       loop_.Post(send);
@@ -123,6 +130,7 @@ class Backup final : public AdminCall {
   }
 
   void Send(std::string chunk) {
+    claim_.Hold(LaneMemory::kBackupBytes, MemoryPool::Use::kUnsent);
     if (chunk.empty()) return End(absl::OkStatus());
     response_.set_chunk(std::move(chunk));
     Write(Encode(response_));
@@ -132,6 +140,7 @@ class Backup final : public AdminCall {
     loop_.After(kPatience, WhileOpen([this, before = chunks_] { chunks_ == before ? Cancel() : WatchProgress(); }));
   }
 
+  MemoryPool::Claim claim_;
   std::optional<persistence::BackupEncoder> encoder_;
   v1::BackupResponse response_;
   uint64_t chunks_ = 0;

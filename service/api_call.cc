@@ -2,11 +2,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/limits.h"
+#include "service/memory/request_cost.h"
 
 namespace epochcast::service {
 namespace {
 
-constexpr size_t kMaxRequestBytes = 4 * core::kMiB;
+// A smaller request cannot have too many parts.
+constexpr size_t kBytesWorthCounting = 16 * core::kKiB;
+// So few are not why the node is short of memory.
+constexpr size_t kFewStreams = 64;
 // Only streams of epochs can get this far: the others wait for their client.
 constexpr size_t kMaxUnreadResponses = 256;
 
@@ -16,12 +20,17 @@ ApiCall::~ApiCall() {
   if (has_slot_) --node_.open_streams;
 }
 
-absl::Status ApiCall::Parse(grpc::ByteBuffer& frame, google::protobuf::Message& request) {
+absl::Status ApiCall::Parse(grpc::ByteBuffer& frame, google::protobuf::Message& request, MemoryPool::Claim* claim) {
   if (frame.Length() > kMaxRequestBytes) {
     return absl::InvalidArgumentError(absl::StrCat("the request has ", frame.Length(), " bytes; the limit is ",
                                                    kMaxRequestBytes / core::kMiB, " MiB, and for one payload ",
                                                    core::kMaxPayloadBytes / core::kMiB, " MiB"));
   }
+  const absl::StatusOr<size_t> cost =
+      frame.Length() < kBytesWorthCounting ? frame.Length() : CostOfRequest(frame, *request.GetDescriptor());
+  if (!cost.ok()) return cost.status();
+  if (*cost > kMaxRequestBytes && memory_.requests.WouldOverflow(*cost)) return OutOfMemory();
+  if (claim != nullptr) claim->Hold(*cost, MemoryPool::Use::kWork);
   if (Decode(frame, request)) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("the request is not a well-formed ", request.GetTypeName(), ", or has text that is not UTF-8"));
@@ -39,6 +48,28 @@ bool ApiCall::TakeStreamSlot() {
   --node_.open_streams;
   return Require(absl::ResourceExhaustedError(
       absl::StrCat(node_.options.name(), " already has ", core::kMaxStreams, " streams, which is the limit")));
+}
+
+bool ApiCall::RequireMemory() {
+  return !node_.memory.exhausted() || node_.open_streams < kFewStreams || Require(OutOfMemory());
+}
+
+absl::Status ApiCall::OutOfMemory() const {
+  return absl::UnavailableError(absl::StrCat(node_.options.name(), " is at its memory budget; try again"));
+}
+
+void ApiCall::OnUnsent(bool progress) {
+  if (progress) unsent_.Release();
+  if (unsent_bytes() > 0) unsent_.Hold(unsent_bytes(), MemoryPool::Use::kUnsent);
+}
+
+uint64_t ApiCall::BytesDelivered() { return node_.ports.client_port().BytesDelivered(context_.peer()); }
+void ApiCall::Disconnect() { node_.ports.client_port().Disconnect(context_.peer()); }
+
+void ApiCall::Evict() {
+  node_.metrics.CountEviction();
+  Abort(absl::UnavailableError(absl::StrCat(
+      node_.options.name(), " is at its memory budget, and this call was among the longest stalled; open it again")));
 }
 
 void ApiCall::Respond(const google::protobuf::Message& response) {

@@ -4,25 +4,31 @@
 #include <utility>
 #include <variant>
 
+#include "core/limits.h"
 #include "service/lane.h"
 #include "service/stream.h"
 
 namespace epochcast::service {
 
-// A call on the client port.
-class ApiCall : public AcceptedStream {
+inline constexpr size_t kMaxRequestBytes = 4 * core::kMiB;
+
+// A call on the client port. Whatever it writes counts against its lane's memory until the client has taken it.
+class ApiCall : public AcceptedStream, protected MemoryPool::Holder {
  public:
-  ApiCall(NodeContext& node, EventLoop& loop) : AcceptedStream(loop), node_(node) {}
+  ApiCall(NodeContext& node, EventLoop& loop, LaneMemory& memory)
+      : AcceptedStream(loop), node_(node), memory_(memory), unsent_(memory.responses, *this) {}
   ~ApiCall() override;
 
  protected:
-  // INVALID_ARGUMENT if the frame is malformed or too large.
-  static absl::Status Parse(grpc::ByteBuffer& frame, google::protobuf::Message& request);
+  // INVALID_ARGUMENT if the frame is malformed or too large. `claim`, if any, then holds what the request costs.
+  absl::Status Parse(grpc::ByteBuffer& frame, google::protobuf::Message& request, MemoryPool::Claim* claim = nullptr);
 
   // Each of these ends the call if it returns false.
   bool Require(absl::Status status);
   bool TakeRequest(google::protobuf::Message& request) { return Require(Parse(incoming_, request)); }
   bool TakeStreamSlot();
+  // For calls other than those of elections, which must go on whatever the others have taken.
+  bool RequireMemory();
   bool RequireAdmin() { return Require(node_.security.CheckAdmin(auth().get())); }
 
   // Ends the call of a client that has left too many responses unread.
@@ -30,8 +36,16 @@ class ApiCall : public AcceptedStream {
   void End(absl::Status status);
 
   NodeContext& node_;
+  LaneMemory& memory_;
 
  private:
+  void OnUnsent(bool progress) final;
+  uint64_t BytesDelivered() final;
+  void Evict() final;
+  void Disconnect() final;
+  absl::Status OutOfMemory() const;
+
+  MemoryPool::Claim unsent_;
   bool has_slot_ = false;
 };
 
@@ -39,12 +53,14 @@ class ApiCall : public AcceptedStream {
 template <class Core>
 class CoreCall : public ApiCall, Lane<Core>::Caller {
  public:
-  explicit CoreCall(Lane<Core>& lane) : ApiCall(lane.node(), lane.loop()), lane_(lane) {}
+  explicit CoreCall(Lane<Core>& lane) : ApiCall(lane.node(), lane.loop(), lane.memory()), lane_(lane) {}
 
  protected:
   // Any but Ended. It must not call Ask.
   virtual void OnAnswer(typename Core::Indication& /*indication*/) {}
   virtual void OnEnded(absl::Status status) { End(std::move(status)); }
+  // The client has gone, and the core is told.
+  virtual void OnGone() {}
 
   void Ask(typename Core::Request request) {
     if (!id_) id_ = lane_.Open(*this);
@@ -60,7 +76,10 @@ class CoreCall : public ApiCall, Lane<Core>::Caller {
     auto* ended = std::get_if<core::Ended>(&indication);
     ended != nullptr ? OnEnded(std::move(ended->status)) : OnAnswer(indication);
   }
-  void OnClosed(const absl::Status& /*status*/) final { Withdraw(); }
+  void OnClosed(const absl::Status& /*status*/) final {
+    Withdraw();
+    OnGone();
+  }
 
   core::CallId id_;
 };
@@ -76,6 +95,6 @@ void Serve(const char* service, const char* method, Lane<Core>& lane, More&... m
 void ServeEpochs(ControlLane& lane);
 void ServeBroadcasts(ReplicateLane& lane);
 void ServeAdmin(ReplicateLane& lane, ControlLane& control);
-void ServeHealth(ReplicateLane& lane);
+void ServeHealth(ReplicateLane& lane, ControlLane& control);
 
 }  // namespace epochcast::service

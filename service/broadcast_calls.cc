@@ -1,12 +1,10 @@
 #include <deque>
 
-#include "service/api_call.h"
 #include "service/driver/translate.h"
+#include "service/memory_calls.h"
 
 namespace epochcast::service {
 namespace {
-
-using BroadcastCall = CoreCall<core::BroadcastCore>;
 
 // All the calls on a thread share one message of each type, and with it the buffers of its payloads. Payloads of
 // varying sizes make each of those grow, so the message starts afresh once enough has gone through it.
@@ -29,16 +27,23 @@ uint64_t MessagesIn(const core::Acknowledged& acknowledged) {
   return count;
 }
 
-class Broadcast final : public BroadcastCall {
+class Broadcast final : public PublishingCall {
  public:
-  using BroadcastCall::BroadcastCall;
+  using PublishingCall::PublishingCall;
 
  private:
   void OnOpen() override {
     began_ = BootTime();
-    auto& request = Reused<v1::BroadcastRequest>(incoming_.Length());
-    if (TakeRequest(request)) Ask(ToCore(request));
+    ReadInTurn();
   }
+
+  void OnFrame(grpc::ByteBuffer& frame) override {
+    if (ending()) return;
+    auto& request = Reused<v1::BroadcastRequest>(frame.Length());
+    if (Require(ParseInTurn(frame, request))) Ask(ToCore(request));
+  }
+
+  void OnReadsEnd() override { End(absl::InvalidArgumentError("the call has no request")); }
 
   void OnAnswer(core::BroadcastIndication& indication) override {
     auto& response = Reused<v1::BroadcastResponse>(0);
@@ -50,9 +55,9 @@ class Broadcast final : public BroadcastCall {
   core::Instant began_;
 };
 
-class BroadcastStream final : public BroadcastCall {
+class BroadcastStream final : public PublishingCall {
  public:
-  using BroadcastCall::BroadcastCall;
+  using PublishingCall::PublishingCall;
 
  private:
   struct Unacknowledged {
@@ -65,14 +70,13 @@ class BroadcastStream final : public BroadcastCall {
   static constexpr size_t kUnreadThatPauses = 16;
 
   void OnOpen() override {
-    if (TakeStreamSlot()) Read();
+    if (TakeStreamSlot() && RequireMemory()) ReadInTurn();
   }
 
   void OnFrame(grpc::ByteBuffer& frame) override {
     if (ending()) return;
-    wants_more_ = false;
     auto& request = Reused<v1::BroadcastStreamRequest>(frame.Length());
-    refusal_ = Parse(frame, request);
+    refusal_ = ParseInTurn(frame, request);
     // An error is about the first unacknowledged message, so it waits for those before it.
     if (!refusal_.ok()) return OnReadsEnd();
 
@@ -82,7 +86,10 @@ class BroadcastStream final : public BroadcastCall {
     Ask(ToCore(request, /*first=*/!has_asked()));
   }
 
-  void OnReadsEnd() override { has_asked() ? Ask(core::Publish{.first = false, .last = true}) : End(refusal_); }
+  void OnReadsEnd() override {
+    ReleaseRequest();
+    has_asked() ? Ask(core::Publish{.first = false, .last = true}) : End(refusal_);
+  }
   void OnDrained() override { ReadIfWanted(); }
   void OnEnded(absl::Status status) override { End(status.ok() ? refusal_ : std::move(status)); }
 
@@ -90,6 +97,7 @@ class BroadcastStream final : public BroadcastCall {
     const auto* acknowledged = std::get_if<core::Acknowledged>(&indication);
     if (acknowledged == nullptr) {
       wants_more_ = true;
+      ReleaseRequest();
       return ReadIfWanted();
     }
     auto& response = Reused<v1::BroadcastStreamResponse>(0);
@@ -102,7 +110,7 @@ class BroadcastStream final : public BroadcastCall {
   }
 
   void ReadIfWanted() {
-    if (wants_more_ && queued_frames() < kUnreadThatPauses) Read();
+    if (queued_frames() < kUnreadThatPauses && std::exchange(wants_more_, false)) ReadInTurn();
   }
 
   bool wants_more_ = false;
@@ -112,30 +120,24 @@ class BroadcastStream final : public BroadcastCall {
   std::deque<Unacknowledged> unacknowledged_;
 };
 
-// It has one page on its way at a time, so a subscriber that stops reading costs no more than that.
-class Subscribe final : public BroadcastCall {
+class Subscribe final : public PagingCall {
  public:
-  using BroadcastCall::BroadcastCall;
+  using PagingCall::PagingCall;
 
  private:
   void OnOpen() override {
     v1::SubscribeRequest request;
-    if (!TakeRequest(request) || !TakeStreamSlot()) return;
+    if (!TakeRequest(request) || !TakeStreamSlot() || !RequireMemory()) return;
     compact_cursors_ = request.compact_cursors();
-    Ask(ToCore(request));
+    AskInTurn(ToCore(request));
   }
 
-  void OnAnswer(core::BroadcastIndication& indication) override {
-    const auto& page = std::get<core::Page>(indication);
-    size_t bytes = 0;
-    for (const core::Slice& slice : page.slices) bytes += slice.body.size();
+  void Send(const core::Page& page, size_t bytes) override {
     auto& response = Reused<v1::SubscribeResponse>(bytes);
     Fill(page, compact_cursors_, response);
     Write(Encode(response));
     node_.metrics.CountDeliveries(response.delivers_size());
   }
-
-  void OnDrained() override { Ask(core::NextPage{}); }
 
   bool compact_cursors_ = false;
 };

@@ -9,6 +9,8 @@ namespace {
 using grpc::health::v1::HealthCheckRequest;
 using Health = grpc::health::v1::HealthCheckResponse;
 
+constexpr std::chrono::milliseconds kEpochCheckPeriod(50);
+
 class HealthCall : public CoreCall<core::BroadcastCore> {
  public:
   using CoreCall::CoreCall;
@@ -19,12 +21,20 @@ class HealthCall : public CoreCall<core::BroadcastCore> {
     if (!request_.service().empty() && !node_.ports.Serves(request_.service())) {
       health.set_status(Health::SERVICE_UNKNOWN);
     } else {
-      health.set_status(lane_.Current().status().ready.ok() ? Health::SERVING : Health::NOT_SERVING);
+      health.set_status(Serves(request_.service()) ? Health::SERVING : Health::NOT_SERVING);
     }
     return health;
   }
 
   HealthCheckRequest request_;
+
+ private:
+  bool Serves(const std::string& service) {
+    if (service == kEpochService) return node_.serves_epochs;
+    // An operator needs these most when the others fail.
+    if (service == kAdminService || service == kHealthService) return true;
+    return lane_.Current().status().ready.ok();
+  }
 };
 
 class Check final : public HealthCall {
@@ -62,7 +72,11 @@ class Watch final : public HealthCall {
 
 }  // namespace
 
-void ServeHealth(ReplicateLane& lane) {
+void ServeHealth(ReplicateLane& lane, ControlLane& control) {
+  control.loop().Post([&control] {
+    control.loop().Every(kEpochCheckPeriod,
+                         [&control] { control.node().serves_epochs = control.Current().Current(core::Watch{}).ok(); });
+  });
   Serve<Check>(kHealthService, "Check", lane);
   Serve<Watch>(kHealthService, "Watch", lane);
 }

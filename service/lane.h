@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <future>
+#include <type_traits>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -12,6 +13,7 @@
 #include "service/codec.h"
 #include "service/driver/driver.h"
 #include "service/event_loop.h"
+#include "service/memory/lane_memory.h"
 #include "service/node_context.h"
 #include "service/peer_links.h"
 
@@ -54,6 +56,7 @@ class Lane final : Host<Core>, PeerLinks::User {
   Lane(NodeContext& node, grpc::ServerCompletionQueue& queue)
       : node_(node),
         loop_(queue),
+        memory_(node.memory, loop_),
         links_(node, loop_, Protocol::kMethod, *this),
         driver_(node.config, node.store.records(), *this) {}
 
@@ -99,6 +102,7 @@ class Lane final : Host<Core>, PeerLinks::User {
 
   NodeContext& node() { return node_; }
   EventLoop& loop() { return loop_; }
+  LaneMemory& memory() { return memory_; }
   PeerLinks& links() { return links_; }
 
  private:
@@ -137,6 +141,9 @@ class Lane final : Host<Core>, PeerLinks::User {
 
   core::ClusterId cluster() const override { return driver_.core().cluster(); }
   void OnLinkUp(core::Slot peer) override { input().OnLinkUp(peer); }
+  void OnPeerProgress(core::Slot from) override {
+    if constexpr (std::is_same_v<Core, core::BroadcastCore>) driver_.core().OnPeerProgress(from, Now());
+  }
 
   bool OnPeerFrame(core::Slot from, grpc::ByteBuffer& bytes) override {
     if (!Decode(bytes, frame_) || !frame_.has_message()) return false;
@@ -146,6 +153,7 @@ class Lane final : Host<Core>, PeerLinks::User {
 
   NodeContext& node_;
   EventLoop loop_;
+  LaneMemory memory_;
   PeerLinks links_;
   Driver<Core> driver_;
   core::Instant wake_at_ = core::kLongAgo;

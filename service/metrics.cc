@@ -1,13 +1,19 @@
 #include "service/metrics.h"
 
+#include <algorithm>
+#include <atomic>
 #include <map>
+#include <mutex>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "prometheus/counter.h"
-#include "prometheus/exposer.h"
 #include "prometheus/gauge.h"
 #include "prometheus/histogram.h"
 #include "prometheus/registry.h"
+#include "prometheus/text_serializer.h"
+#include "service/clock.h"
+#include "service/http_port.h"
 
 namespace epochcast::service {
 namespace {
@@ -28,9 +34,18 @@ constexpr absl::StatusCode kUsualRefusals[] = {
     absl::StatusCode::kOutOfRange,      absl::StatusCode::kFailedPrecondition, absl::StatusCode::kAlreadyExists,
     absl::StatusCode::kDataLoss,        absl::StatusCode::kPermissionDenied};
 
+// A lane records several times a second.
+constexpr std::chrono::seconds kSilenceThatIsAHang(10);
+constexpr char kUnavailable[] = "503 Service Unavailable";
+
 double Seconds(std::chrono::nanoseconds span) { return std::chrono::duration<double>(span).count(); }
 
 void Set(Gauge& gauge, uint64_t value) { gauge.Set(static_cast<double>(value)); }
+
+// `count` begins again at 0 when the node restarts as a learner.
+void Follow(Counter& counter, uint64_t& seen, uint64_t count) {
+  counter.Increment(static_cast<double>(count - std::min(std::exchange(seen, count), count)));
+}
 
 }  // namespace
 
@@ -46,6 +61,7 @@ struct Metrics::Series {
     return prometheus::BuildHistogram().Name("epochcast_" + name).Help(help).Register(*registry).Add({}, seconds);
   }
   Counter& Refusals(absl::StatusCode code) const { return refusals.Add({{"code", absl::StatusCodeToString(code)}}); }
+  HttpResponse Answer(const std::string& path);
 
   const core::Config config;
   const std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
@@ -77,8 +93,37 @@ struct Metrics::Series {
   Family<Counter>& refusals = Counters("refusals_total", "Calls that this node has ended with an error.");
   Counter& refused_links = Counters("refused_links_total", "Peer links that this node has refused.").Add({});
 
+  Gauge& memory = Gauges("memory_bytes", "The resident size of the process.").Add({});
+  Gauge& memory_limit = Gauges("memory_limit_bytes", "The memory budget.").Add({});
+  Gauge& waiting_calls = Gauges("waiting_calls", "Calls that wait their turn at the memory budget.").Add({});
+  Counter& evictions = Counters("evictions_total", "Calls that were ended to keep within the memory budget.").Add({});
+  Gauge& open_files = Gauges("open_files", "Open file descriptors.").Add({});
+  Gauge& open_files_limit = Gauges("open_files_limit", "The most that the process may open.").Add({});
+  Gauge& connections = Gauges("connections", "Connections to the client port.").Add({});
+  Gauge& connections_limit = Gauges("connections_limit", "The most that the client port accepts.").Add({});
+  Counter& refused_connections = Counters("refused_connections_total", "Clients for which there was no room.").Add({});
+  Counter& dropped_log_lines = Counters("dropped_log_lines_total", "Lines that standard error did not take.").Add({});
+  Family<Gauge>& certificate = Gauges("certificate_days_left", "Until the node's certificate, or its CA's, expires.");
+
   uint64_t leader_changes_seen = 0;
+  uint64_t refused_connections_seen = 0;
+  uint64_t dropped_log_lines_seen = 0;
+  std::atomic<core::Instant> control_recorded_at = BootTime();
+  std::atomic<core::Instant> replicate_recorded_at = BootTime();
+  std::mutex mutex;
+  absl::Status readiness = absl::UnavailableError("the node is starting");
 };
+
+HttpResponse Metrics::Series::Answer(const std::string& path) {
+  if (path == "/metrics") return {.body = prometheus::TextSerializer().Serialize(registry->Collect())};
+  if (path != "/livez" && path != "/readyz") return {"404 Not Found", "there are /metrics, /livez and /readyz\n"};
+  const core::Instant long_ago = BootTime() - kSilenceThatIsAHang;
+  if (control_recorded_at.load() < long_ago) return {kUnavailable, "the control lane hangs\n"};
+  if (replicate_recorded_at.load() < long_ago) return {kUnavailable, "the replicate lane hangs\n"};
+  const std::lock_guard lock(mutex);
+  if (path == "/readyz" && !readiness.ok()) return {kUnavailable, absl::StrCat(readiness.message(), "\n")};
+  return {.body = "ok\n"};
+}
 
 Metrics::Metrics(const core::Config& config) : series_(new Series{config}) {
   for (const absl::StatusCode code : kUsualRefusals) series_->Refusals(code);
@@ -87,12 +132,9 @@ Metrics::Metrics(const core::Config& config) : series_(new Series{config}) {
 Metrics::~Metrics() = default;
 
 absl::Status Metrics::Expose(const Address& address) {
-  try {
-    // Stopping it takes up to two seconds, so it ends with the process. It holds the registry weakly.
-    (new prometheus::Exposer(address.ToString()))->RegisterCollectable(series_->registry);
-  } catch (const std::exception&) {
-    return absl::UnavailableError(absl::StrCat("cannot listen on ", address.ToString(), " for metrics"));
-  }
+  auto port = ServeHttp(address, [series = series_](const std::string& path) { return series->Answer(path); });
+  if (!port.ok()) return port.status();
+  port_ = *std::move(port);
   return absl::OkStatus();
 }
 
@@ -105,6 +147,7 @@ void Metrics::ObserveSync(std::chrono::nanoseconds latency) { series_->sync_late
 void Metrics::CountDeliveries(uint64_t messages) { series_->deliveries.Increment(static_cast<double>(messages)); }
 void Metrics::CountRefusal(absl::StatusCode code) { series_->Refusals(code).Increment(); }
 void Metrics::CountRefusedLink() { series_->refused_links.Increment(); }
+void Metrics::CountEviction() { series_->evictions.Increment(); }
 
 void Metrics::Record(const core::EpochStatus& status) {
   Series& series = *series_;
@@ -112,17 +155,21 @@ void Metrics::Record(const core::EpochStatus& status) {
   Set(series.has_leader, status.epoch.has_value());
   Set(series.is_leader, status.epoch && status.epoch->leader == series.config.self);
   series.lease_left.Set(std::max(0.0, Seconds(status.lease_left)));
-  // The core counts from 0 again when the node restarts as a learner.
-  const uint64_t before =
-      std::min(std::exchange(series.leader_changes_seen, status.leader_changes), status.leader_changes);
-  series.leader_changes.Increment(static_cast<double>(status.leader_changes - before));
+  Follow(series.leader_changes, series.leader_changes_seen, status.leader_changes);
+  series.control_recorded_at = BootTime();
   Set(series.elections, status.elections);
   Set(series.watchers, status.watchers);
   Set(series.candidates, status.candidates);
 }
 
-void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams) {
+void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams, size_t waiting_calls) {
   Series& series = *series_;
+  series.replicate_recorded_at = BootTime();
+  {
+    const std::lock_guard lock(series.mutex);
+    series.readiness = status.ready;
+  }
+  Set(series.waiting_calls, waiting_calls);
   const core::MemberStatus& own = status.members[series.config.self];
   Set(series.ready, status.ready.ok());
   Set(series.publishers, status.publishers);
@@ -140,6 +187,19 @@ void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams) {
     Set(series.lag.Add({{"member", name}}), member.lag_bytes);
     if (slot != series.config.self) Set(series.reachable.Add({{"member", name}}), own.reaches.contains(slot));
   }
+}
+
+void Metrics::Record(const Resources& resources) {
+  Series& series = *series_;
+  Set(series.memory, resources.memory_bytes);
+  Set(series.memory_limit, resources.memory_limit_bytes);
+  Set(series.open_files, resources.open_files);
+  Set(series.open_files_limit, resources.open_files_limit);
+  Set(series.connections, resources.connections);
+  Set(series.connections_limit, resources.connections_limit);
+  Follow(series.refused_connections, series.refused_connections_seen, resources.refused_connections);
+  Follow(series.dropped_log_lines, series.dropped_log_lines_seen, resources.dropped_log_lines);
+  if (resources.certificate_left) series.certificate.Add({}).Set(absl::ToDoubleHours(*resources.certificate_left) / 24);
 }
 
 }  // namespace epochcast::service

@@ -3,14 +3,30 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "core/broadcast/status.h"
 #include "core/config.h"
 #include "core/epoch/epoch_core.h"
 #include "service/address.h"
+#include "service/listener.h"
 
 namespace epochcast::service {
+
+// What the process has taken of what it may.
+struct Resources {
+  uint64_t memory_bytes = 0;
+  uint64_t memory_limit_bytes = 0;
+  size_t open_files = 0;
+  size_t open_files_limit = 0;
+  size_t connections = 0;
+  size_t connections_limit = 0;
+  uint64_t refused_connections = 0;  // These two only rise, or begin again at 0.
+  uint64_t dropped_log_lines = 0;
+  std::optional<absl::Duration> certificate_left;
+};
 
 // The node's Prometheus metrics. Labels hold only members' names and fixed words. Any thread may use it.
 class Metrics {
@@ -18,7 +34,7 @@ class Metrics {
   explicit Metrics(const core::Config& config);
   ~Metrics();
 
-  // Serves /metrics over HTTP until the process ends.
+  // Serves /metrics, /livez and /readyz over HTTP. The last two go by what the lanes have recorded, and when.
   absl::Status Expose(const Address& address);
 
   // A request of `messages` is acknowledged.
@@ -27,14 +43,17 @@ class Metrics {
   void CountDeliveries(uint64_t messages);
   void CountRefusal(absl::StatusCode code);
   void CountRefusedLink();
+  void CountEviction();
 
   // Each from one thread at a time.
   void Record(const core::EpochStatus& status);
-  void Record(const core::BroadcastStatus& status, size_t open_streams);
+  void Record(const core::BroadcastStatus& status, size_t open_streams, size_t waiting_calls);
+  void Record(const Resources& resources);
 
  private:
   struct Series;
-  std::unique_ptr<Series> series_;
+  std::shared_ptr<Series> series_;
+  std::unique_ptr<Listener> port_;
 };
 
 }  // namespace epochcast::service

@@ -7,6 +7,7 @@
 
 #include "core/storage/identity.h"
 #include "service/api_call.h"
+#include "service/chores.h"
 #include "service/random_id.h"
 #include "spdlog/spdlog.h"
 
@@ -17,7 +18,7 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kDiskCheckPeriod(100);
 constexpr milliseconds kMetricsPeriod(250);
-constexpr milliseconds kCertificateCheckPeriod(5000);
+constexpr milliseconds kChoresPeriod(1000);
 
 void RunOn(EventLoop& loop, const EventLoop::Task& task) {
   const auto done = std::make_shared<std::promise<void>>();
@@ -66,15 +67,17 @@ class Boot {
     pthread_setname_np(pthread_self(), "replicate");
     ServeBroadcasts(replicate_);
     ServeAdmin(replicate_, control_);
-    ServeHealth(replicate_);
+    ServeHealth(replicate_, control_);
+    replicate_.memory().Guard();
     const auto check_disk = [this] {
       replicate_.input().core().OnDiskSpace(node_.store.free_bytes(), node_.options.disk_reserve);
     };
     check_disk();
     replicate_.loop().Every(kDiskCheckPeriod, check_disk);
     if (node_.options.metrics_listen) {
-      replicate_.loop().Every(kMetricsPeriod,
-                              [this] { node_.metrics.Record(replicate_.Current().status(), node_.open_streams); });
+      replicate_.loop().Every(kMetricsPeriod, [this] {
+        node_.metrics.Record(replicate_.Current().status(), node_.open_streams, replicate_.memory().waiting());
+      });
     }
     replicate_.Run(control_);
   }
@@ -151,15 +154,17 @@ absl::Status Node::Run() {
   }
 
   const Security security(options_, tls->get());
+  MemoryBudget memory(options_.memory);
   while (true) {
-    const auto ports = Ports::Open(options_, security);
+    const auto ports = Ports::Open(options_, security, memory);
     if (!ports.ok()) return ports.status();
     LogStart(options_);
-    NodeContext node{options_, ForNewBoot(options_.config),           security, **ports, **store,
+    NodeContext node{options_, ForNewBoot(options_.config),           security, **ports, **store, memory,
                      metrics,  [this] { Interrupt(store_is_stale_); }};
     {
       const Boot boot(node, **ports);
-      AwaitInterruption();
+      Chores chores(node, tls->get());
+      AwaitInterruption([&] { chores.Run(); });
     }
     const std::lock_guard lock(mutex_);
     if (std::exchange(store_is_stale_, false)) (*store)->Apply(core::ForgetIdentity((*store)->records()));
@@ -173,15 +178,14 @@ void Node::Interrupt(bool& reason) {
   interrupted_.notify_one();
 }
 
-// Meanwhile it watches the certificate, since gRPC says nothing when one expires or is replaced by a bad one.
-void Node::AwaitInterruption() {
-  absl::Status certificate;
-  std::unique_lock lock(mutex_);
-  while (!interrupted_.wait_for(lock, kCertificateCheckPeriod, [this] { return stopping_ || store_is_stale_; })) {
-    const absl::Status latest = CheckOwnCertificate(options_);
-    if (std::exchange(certificate, latest) == latest) continue;
-    latest.ok() ? spdlog::info("the TLS files are sound again")
-                : spdlog::error("the last sound TLS files stay in use, but {}", std::string(latest.message()));
+void Node::AwaitInterruption(const std::function<void()>& chores) {
+  std::unique_lock lock(mutex_, std::defer_lock);
+  while (true) {
+    // Without the lock, for which a lane may ask.
+    chores();
+    lock.lock();
+    if (interrupted_.wait_for(lock, kChoresPeriod, [this] { return stopping_ || store_is_stale_; })) break;
+    lock.unlock();
   }
   spdlog::info(stopping_ ? "stopping" : "restarting as a learner");
 }

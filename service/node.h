@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 
 #include "absl/status/status.h"
@@ -20,7 +21,8 @@ class Node {
 
  private:
   void Interrupt(bool& reason);
-  void AwaitInterruption();
+  // Meanwhile it runs `chores` every second.
+  void AwaitInterruption(const std::function<void()>& chores);
 
   const NodeOptions options_;
   std::mutex mutex_;

@@ -6,6 +6,7 @@
 #include "core/config.h"
 #include "persistence/store.h"
 #include "service/complaints.h"
+#include "service/memory/budget.h"
 #include "service/metrics.h"
 #include "service/node_options.h"
 #include "service/ports.h"
@@ -20,10 +21,12 @@ struct NodeContext {
   const Security& security;
   const Ports& ports;
   persistence::Store& store;
+  MemoryBudget& memory;
   Metrics& metrics;
   const std::function<void()> restart_as_learner;
   Complaints complaints;
   std::atomic<size_t> open_streams = 0;
+  std::atomic<bool> serves_epochs = false;
 };
 
 }  // namespace epochcast::service

@@ -9,6 +9,7 @@
 #include "core/config.h"
 #include "epochcast/client_options.h"
 #include "service/address.h"
+#include "service/memory/budget.h"
 
 namespace epochcast::service {
 
@@ -19,6 +20,7 @@ struct NodeOptions {
   core::BySlot<Address> peer_addresses;
   std::filesystem::path data_dir;
   uint64_t disk_reserve = 256 * core::kMiB;
+  uint64_t memory = kDefaultMemory;
 
   Address listen;
   std::optional<Address> peer_listen;  // A cluster of one needs none.

@@ -25,6 +25,10 @@ constexpr milliseconds kRedialDelay(200);
 constexpr milliseconds kRedialStagger(5);
 // Two dials that open this close together have crossed. A later one means that the peer has given the first up.
 constexpr milliseconds kCrossingTime(500);
+constexpr milliseconds kLookUpPollPeriod(10);
+// Both cores speak to each peer many times a second. Checks are counted, not time, in case this lane itself has paused.
+constexpr milliseconds kSilenceCheckPeriod(500);
+constexpr int kSilentChecksThatDrop = 6;
 // Twice what the core keeps in flight.
 constexpr size_t kMaxQueuedBytes = 32 * core::kMiB;
 
@@ -72,11 +76,14 @@ void PeerLinks::Start() {
   AcceptedStream::Listen(node_.ports.Find(kPeerService, method_), /*backlog=*/2,
                          [this] { return std::make_shared<Link<AcceptedStream>>(*this, Slot()); });
   for (const Slot peer : node_.config.peers()) DialAfter({}, peer);
+  loop_.Every(kSilenceCheckPeriod, [this] { DropSilentLinks(); });
 }
 
 void PeerLinks::Send(Slot to, const grpc::ByteBuffer& frame, bool replaceable) {
   End* link = peers_[to].link;
-  if (link != nullptr && link->stream.queued_bytes() < kMaxQueuedBytes) link->stream.Write(frame, replaceable);
+  if (link == nullptr || link->stream.queued_bytes() >= kMaxQueuedBytes) return;
+  if (replaceable || frame.Length() <= kPieceBytes) return link->stream.Write(frame, replaceable);
+  for (const grpc::ByteBuffer& piece : CutIntoPieces(frame)) link->stream.Write(piece);
 }
 
 void PeerLinks::Finish() {
@@ -91,14 +98,37 @@ void PeerLinks::Cancel() {
 void PeerLinks::DialAfter(core::Duration delay, Slot to) {
   if (std::exchange(peers_[to].will_dial, true)) return;
   loop_.After(delay, [this, to] {
-    Peer& peer = peers_[to];
-    peer.will_dial = false;
-    if (finished_ || peer.link != nullptr || peer.dial != nullptr) return;
-    const auto link = std::make_shared<Link<DialledStream>>(*this, to);
-    peer.dial = &link->Track();
-    link->Dial(NewPeerChannel(node_.options.peer_addresses[to], node_.security),
-               absl::StrCat("/", kPeerService, "/", method_));
+    peers_[to].will_dial = false;
+    if (!finished_ && peers_[to].link == nullptr && peers_[to].dial == nullptr) Dial(to);
   });
+}
+
+void PeerLinks::Dial(Slot to) {
+  Peer& peer = peers_[to];
+  const Address& address = node_.options.peer_addresses[to];
+  const auto resolved = peer.resolver.Latest(address);
+  if (!resolved) return DialAfter(kLookUpPollPeriod, to);
+  if (!resolved->ok()) {
+    ReportFailedDial(to, resolved->status());
+    return DialAfter(kRedialDelay, to);
+  }
+  const std::vector<Address>& choices = **resolved;
+  const auto link = std::make_shared<Link<DialledStream>>(*this, to);
+  peer.dial = &link->Track();
+  link->Dial(NewPeerChannel(address, choices[peer.failed_dials % choices.size()], node_.security),
+             absl::StrCat("/", kPeerService, "/", method_));
+}
+
+void PeerLinks::DropSilentLinks() {
+  for (const Slot slot : node_.config.peers()) {
+    End* link = peers_[slot].link;
+    if (link == nullptr || ++link->silent_checks <= kSilentChecksThatDrop) continue;
+    // It may take long to close, if a write is stuck on it.
+    link->stream.Cancel();
+    if (peers_[slot].dial == link) peers_[slot].dial = nullptr;
+    peers_[slot].link = nullptr;
+    DialAfter({}, slot);
+  }
 }
 
 void PeerLinks::OnOpen(End& end) {
@@ -109,10 +139,19 @@ void PeerLinks::OnOpen(End& end) {
 }
 
 void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
+  end.silent_checks = 0;
+  if (!end.peer || peers_[end.peer].link != &end) {
+    end.stream.ReadAfterTurn();
+    if (!end.peer && !end.stream.ending() && !finished_) OnHello(end, frame);
+    return;
+  }
+  const PieceJoiner::Result joined = end.pieces.Add(frame);
+  if (joined == PieceJoiner::Result::kUnfinished) {
+    end.stream.Read();
+    return user_.OnPeerProgress(end.peer);
+  }
   end.stream.ReadAfterTurn();
-  if (!end.peer) {
-    if (!end.stream.ending() && !finished_) OnHello(end, frame);
-  } else if (peers_[end.peer].link == &end && !user_.OnPeerFrame(end.peer, frame)) {
+  if (joined == PieceJoiner::Result::kMalformed || !user_.OnPeerFrame(end.peer, frame)) {
     const std::string& name = node_.config.NameOf(end.peer);
     Refuse(end, name,
            absl::InvalidArgumentError(absl::StrCat(name, " sent a malformed message on its ", method_, " link")));
@@ -128,6 +167,7 @@ void PeerLinks::OnClosed(End& end, const absl::Status& status) {
   if (peer.link == &end) peer.link = nullptr;
   if (peer.link != nullptr || finished_) return;
 
+  if (!end.peer) ++peer.failed_dials;
   if (!end.peer && !end.refused) ReportFailedDial(slot, status);
   const bool was_sound = end.peer && BootTime() - end.opened_at > kRedialDelay;
   DialAfter(kRedialStagger * node_.config.self.value() + (was_sound ? milliseconds(0) : kRedialDelay), slot);

@@ -6,6 +6,8 @@
 
 #include "core/ids.h"
 #include "service/node_context.h"
+#include "service/pieces.h"
+#include "service/resolver.h"
 #include "service/stream.h"
 
 namespace epochcast::service {
@@ -19,6 +21,8 @@ class PeerLinks {
     virtual ~User() = default;
     virtual core::ClusterId cluster() const = 0;
     virtual void OnLinkUp(core::Slot peer) = 0;
+    // A piece of a large frame has come.
+    virtual void OnPeerProgress(core::Slot from) = 0;
     // False if the frame is malformed.
     virtual bool OnPeerFrame(core::Slot from, grpc::ByteBuffer& frame) = 0;
   };
@@ -42,16 +46,22 @@ class PeerLinks {
     core::Slot peer;     // Set by the handshake.
     core::Instant opened_at = core::kLongAgo;
     bool refused = false;
+    int silent_checks = 0;
+    PieceJoiner pieces;
   };
   struct Peer {
     End* link = nullptr;
     End* dial = nullptr;  // May also be the link.
     bool will_dial = false;
+    Resolver resolver;
+    size_t failed_dials = 0;  // Picks among the addresses of its name.
   };
   template <class Base>
   class Link;
 
   void DialAfter(core::Duration delay, core::Slot to);
+  void Dial(core::Slot to);
+  void DropSilentLinks();
   void OnOpen(End& end);
   void OnFrame(End& end, grpc::ByteBuffer& frame);
   void OnClosed(End& end, const absl::Status& status);

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "service/listener.h"
+#include "service/memory/budget.h"
 #include "service/node_options.h"
 #include "service/security.h"
 #include "service/stream.h"
@@ -16,10 +18,17 @@ class ServerBuilder;
 
 namespace epochcast::service {
 
+class RawService;
+
+size_t OpenFileLimit();
+// What that limit leaves for them.
+size_t MostClientConnections();
+
 // The gRPC servers of the client port and the peer port, and the two lanes' completion queues, which both feed.
 class Ports {
  public:
-  static absl::StatusOr<std::unique_ptr<Ports>> Open(const NodeOptions& options, const Security& security);
+  static absl::StatusOr<std::unique_ptr<Ports>> Open(const NodeOptions& options, const Security& security,
+                                                     const MemoryBudget& memory);
   ~Ports();
 
   // Takes no more calls, and soon cancels those that are left. The queues must still be running.
@@ -29,12 +38,11 @@ class Ports {
   AcceptedStream::Method Find(const std::string& service, const std::string& method) const;
   bool Serves(const std::string& service) const;
 
+  const Listener& client_port() const { return *client_port_; }
   grpc::ServerCompletionQueue& control_queue() { return *control_queue_; }
   grpc::ServerCompletionQueue& replicate_queue() { return *replicate_queue_; }
 
  private:
-  class RawService;
-
   Ports();
   void Register(const std::string& service, grpc::ServerBuilder& builder);
 
@@ -43,6 +51,8 @@ class Ports {
   std::map<std::string, std::unique_ptr<RawService>> services_;
   std::unique_ptr<grpc::Server> peer_server_;
   std::unique_ptr<grpc::Server> client_server_;
+  std::unique_ptr<Listener> peer_port_;  // Null in a cluster of one that has none.
+  std::unique_ptr<Listener> client_port_;
 };
 
 inline constexpr char kAdminService[] = "epochcast.v1.AdminService";
@@ -51,7 +61,8 @@ inline constexpr char kEpochService[] = "epochcast.v1.EpochService";
 inline constexpr char kHealthService[] = "grpc.health.v1.Health";
 inline constexpr char kPeerService[] = "epochcast.internal.PeerService";
 
-// A channel with a connection of its own, which looks the address up afresh.
-std::shared_ptr<grpc::Channel> NewPeerChannel(const Address& address, const Security& security);
+// A channel with a connection of its own to `resolved`, one of the numeric addresses that `address` stands for.
+std::shared_ptr<grpc::Channel> NewPeerChannel(const Address& address, const Address& resolved,
+                                              const Security& security);
 
 }  // namespace epochcast::service

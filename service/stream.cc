@@ -1,5 +1,6 @@
 #include "service/stream.h"
 
+#include "grpc/grpc.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/generic/generic_stub.h"
 
@@ -20,13 +21,27 @@ void Stream::OnReadDone(bool ok) {
 
 void Stream::Write(const grpc::ByteBuffer& frame, bool replaceable) {
   if (ending_) return;
-  if (drained()) return StartWrite(frame, Begin(write_));
+  if (drained()) {
+    WriteNow(frame);
+    return OnUnsent(/*progress=*/false);
+  }
   if (!queue_.empty() && queue_.back().replaceable) {
     queued_bytes_ -= queue_.back().frame.Length();
     queue_.pop_back();
   }
   queued_bytes_ += frame.Length();
   queue_.push_back({frame, replaceable});
+  OnUnsent(/*progress=*/false);
+}
+
+void Stream::WriteNow(const grpc::ByteBuffer& frame) {
+  writing_bytes_ = frame.Length();
+  StartWrite(frame, Begin(write_));
+}
+
+void Stream::DropQueued() {
+  queue_.clear();
+  queued_bytes_ = 0;
 }
 
 void Stream::Finish(absl::Status status) {
@@ -41,13 +56,15 @@ void* Stream::BeginLastWrite() {
 }
 
 void Stream::OnWriteDone(bool ok) {
-  if (closed_) return;
-  if (!ok) {
+  writing_bytes_ = 0;
+  if (closed_ || !ok) DropQueued();
+  OnUnsent(/*progress=*/true);
+  if (closed_ || !ok) {
     // The call is dead, and will close by itself.
     ending_ = true;
   } else if (!queue_.empty()) {
     queued_bytes_ -= queue_.front().frame.Length();
-    StartWrite(queue_.front().frame, Begin(write_));
+    WriteNow(queue_.front().frame);
     queue_.pop_front();
   } else if (queued_finish_) {
     StartFinish(*std::exchange(queued_finish_, std::nullopt), Begin(write_));
@@ -91,6 +108,12 @@ void AcceptedStream::OnAccepted(bool ok) {
 
 void AcceptedStream::Reply(const grpc::ByteBuffer& frame) {
   if (!ending()) wire_.WriteAndFinish(frame, {}, grpc::Status::OK, BeginLastWrite());
+}
+
+void AcceptedStream::Abort(const absl::Status& status) {
+  MarkEnding();
+  grpc_call_cancel_with_status(context_.c_call(), static_cast<grpc_status_code>(status.code()),
+                               std::string(status.message()).c_str(), nullptr);
 }
 
 void AcceptedStream::StartFinish(const absl::Status& status, void* tag) {

@@ -37,6 +37,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Every frame has been handed to the network.
   bool drained() const { return !write_.pending(); }
   size_t queued_bytes() const { return queued_bytes_; }
+  // Those, and the frame that is on its way.
+  size_t unsent_bytes() const { return queued_bytes_ + writing_bytes_; }
   size_t queued_frames() const { return queue_.size(); }
   bool ending() const { return ending_; }
 
@@ -48,6 +50,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // The other side has closed its half, or the call has failed.
   virtual void OnReadsEnd() {}
   virtual void OnDrained() {}
+  // unsent_bytes() has changed, even after OnClosed. With `progress`, a frame has left. It must not use the stream.
+  virtual void OnUnsent(bool /*progress*/) {}
   // Comes once, and last.
   virtual void OnClosed(const absl::Status& /*status*/) {}
 
@@ -58,6 +62,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void* Begin(EventLoop::Operation& operation) { return loop_.Begin(operation, shared_from_this()); }
   // For an operation that writes and finishes at once, on a drained stream.
   void* BeginLastWrite();
+  void MarkEnding() { ending_ = true; }
   void MarkClosed(const absl::Status& status);
   // Wraps a task, which then does nothing if the stream has closed or is gone.
   EventLoop::Task WhileOpen(EventLoop::Task task);
@@ -71,6 +76,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
     bool replaceable = false;
   };
 
+  void WriteNow(const grpc::ByteBuffer& frame);
+  void DropQueued();
   void OnReadDone(bool ok);
   void OnWriteDone(bool ok);
 
@@ -78,6 +85,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   EventLoop::Operation write_{[this](bool ok) { OnWriteDone(ok); }};
   std::list<Queued> queue_;
   size_t queued_bytes_ = 0;
+  size_t writing_bytes_ = 0;
   std::optional<absl::Status> queued_finish_;
   bool reads_ended_ = false;
   bool ending_ = false;
@@ -104,6 +112,8 @@ class AcceptedStream : public Stream {
  protected:
   // Sends the only frame of a call, and OK with it.
   void Reply(const grpc::ByteBuffer& frame);
+  // Ends the call at once, and drops what the other side has not taken, behind which Finish would wait.
+  void Abort(const absl::Status& status);
 
   grpc::ServerContext context_;
 

@@ -32,6 +32,8 @@ class BroadcastCore {
   BroadcastCore(const BroadcastCore&) = delete;
 
   void OnPeerMessage(Slot from, Incoming&& message, Moment moment);
+  // Part of a message has come, which a slow link may take more than a lease to finish.
+  void OnPeerProgress(Slot from, Moment moment) { membership_.KeepHearing(from, moment.now); }
   void OnLinkUp(Slot peer);
   void OnOtherLane(const LaneReport& report) { membership_.OnOtherLane(report); }
   // Every write through `id` is synced.

@@ -30,6 +30,10 @@ class Membership {
   Arrival Receive(Slot from, const internal::Envelope& envelope, Instant now, NodeEffects& out);
   // The table in that message is applied, so this node knows the sender's state as of then.
   void OnTableApplied(Slot from, const internal::Envelope& envelope, Instant now);
+  // A sign of life that says nothing else.
+  void KeepHearing(Slot from, Instant now) {
+    if (peers_[from].report.serial != 0) peers_[from].heard_at = now;
+  }
   void OnSynced(WriteId id);
   void OnOtherLane(const LaneReport& report) { other_lane_ = report; }
   // Brings the sets below up to `now`, and returns whether any changed.

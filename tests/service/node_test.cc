@@ -7,6 +7,7 @@
 #include <deque>
 #include <fstream>
 #include <future>
+#include <limits>
 #include <sstream>
 #include <thread>
 
@@ -20,6 +21,7 @@
 #include "grpcpp/grpcpp.h"
 #include "health.pb.h"
 #include "service/codec.h"
+#include "service/pieces.h"
 #include "tests/persistence/scratch_directory.h"
 
 namespace epochcast::service {
@@ -46,6 +48,7 @@ class ReservedPort {
   }
   ~ReservedPort() { close(socket_); }
 
+  int descriptor() const { return socket_; }
   Address address() const { return {"127.0.0.1", ntohs(address_.sin_port)}; }
 
  private:
@@ -122,10 +125,12 @@ class NodeTest : public testing::Test {
   }
 
   // Whether the node's health is `wanted`, or becomes so.
-  static bool AwaitHealth(const Channel& channel, Health::ServingStatus wanted) {
+  static bool AwaitHealth(const Channel& channel, Health::ServingStatus wanted, const std::string& service = "") {
     Context context;
     const auto watch = RawCall(channel, "/grpc.health.v1.Health/Watch", context);
-    watch->WriteLast(Encode(grpc::health::v1::HealthCheckRequest()), {});
+    grpc::health::v1::HealthCheckRequest request;
+    request.set_service(service);
+    watch->WriteLast(Encode(request), {});
     Health health;
     for (grpc::ByteBuffer frame; health.status() != wanted && watch->Read(&frame);) Decode(frame, health);
     context.TryCancel();
@@ -184,7 +189,18 @@ TEST(Codec, APeerFrameReadsBackWithItsBatches) {
   }
   grpc::ByteBuffer frame = EncodePeerFrame(std::exchange(outgoing, {}));
 
+  // On its way it is cut into pieces, each of which is a frame too.
+  PieceJoiner joiner;
+  std::vector<grpc::ByteBuffer> pieces = CutIntoPieces(frame);
   internal::ReplicateFrame decoded;
+  for (grpc::ByteBuffer& piece : pieces) {
+    ASSERT_TRUE(Decode(piece, decoded));
+    const bool last = &piece == &pieces.back();
+    EXPECT_THAT((last ? decoded.last_piece() : decoded.piece()).size(),
+                testing::AllOf(testing::Gt(0), testing::Lt(2 * kPieceBytes)));
+    ASSERT_EQ(joiner.Add(piece), last ? PieceJoiner::Result::kWhole : PieceJoiner::Result::kUnfinished);
+  }
+  frame = pieces.back();
   ASSERT_TRUE(Decode(frame, decoded));
   EXPECT_TRUE(decoded.SerializeAsString() == expected.SerializeAsString());
 }
@@ -274,6 +290,61 @@ TEST_F(NodeTest, IsNotServingWithoutItsPeers) {
   v1::BroadcastResponse response;
   EXPECT_THAT(v1::BroadcastService::NewStub(channel)->Broadcast(&context, {}, &response),
               EndsWith(StatusCode::UNAVAILABLE, "waits for n2"));
+  EXPECT_TRUE(AwaitHealth(channel, Health::NOT_SERVING));
+  EXPECT_TRUE(AwaitHealth(channel, Health::NOT_SERVING, "epochcast.v1.EpochService"));
+}
+
+// gRPC's pings can crash the process that sends them. This plays a peer's end of HTTP/2, and looks at each frame.
+TEST_F(NodeTest, SendsNoPings) {
+  AddAbsentPeer();
+  ASSERT_EQ(listen(absent_port_.descriptor(), 8), 0);
+  Start();
+  const int link = accept(absent_port_.descriptor(), nullptr, nullptr);
+  constexpr char kEmptySettings[9] = {0, 0, 0, 4};
+  ASSERT_EQ(write(link, kEmptySettings, sizeof kEmptySettings), 9);
+
+  // The node gives up on a silent peer after two seconds, and pings would begin after one.
+  std::string heard;
+  for (char byte = 0; read(link, &byte, 1) == 1;) heard += byte;
+  close(link);
+  constexpr size_t kPrefaceBytes = 24;
+  constexpr char kHeaders = 1;
+  constexpr char kPing = 6;
+  std::string types;
+  for (size_t at = kPrefaceBytes; at + 9 <= heard.size();) {
+    types += heard[at + 3];
+    at += 9 + (static_cast<uint8_t>(heard[at + 1]) << 8) + static_cast<uint8_t>(heard[at + 2]);
+  }
+  EXPECT_THAT(types, testing::AllOf(testing::Contains(kHeaders), testing::Not(testing::Contains(kPing))));
+}
+
+TEST_F(NodeTest, ARequestOfTooManyPartsIsToldTheLimit) {
+  const auto stub = v1::BroadcastService::NewStub(StartAndAwaitReady());
+  const auto send = [&](int publications, int payloads) {
+    v1::BroadcastStreamRequest request;
+    while (request.publications_size() < publications) {
+      v1::Publication& publication = *request.add_publications();
+      while (publication.payloads_size() < payloads) publication.add_payloads();
+    }
+    Context context;
+    const auto stream = stub->BroadcastStream(&context);
+    stream->WriteLast(request, {});
+    for (v1::BroadcastStreamResponse response; stream->Read(&response);) {
+    }
+    return stream->Finish();
+  };
+  EXPECT_THAT(send(65'537, 1), EndsWith(StatusCode::INVALID_ARGUMENT, "65536 nested messages"));
+  EXPECT_THAT(send(1, 262'144), EndsWith(StatusCode::INVALID_ARGUMENT, "262144 fields"));
+  EXPECT_THAT(send(1, 262'143), EndsWith(StatusCode::OK, ""));
+}
+
+TEST_F(NodeTest, EachServiceHasItsOwnHealth) {
+  options_.disk_reserve = std::numeric_limits<uint64_t>::max();
+  Start();
+  const Channel channel = Connect(client_port_);
+  EXPECT_TRUE(AwaitHealth(channel, Health::SERVING, "epochcast.v1.EpochService"));
+  EXPECT_TRUE(AwaitHealth(channel, Health::SERVING, "epochcast.v1.AdminService"));
+  EXPECT_TRUE(AwaitHealth(channel, Health::NOT_SERVING, "epochcast.v1.BroadcastService"));
   EXPECT_TRUE(AwaitHealth(channel, Health::NOT_SERVING));
 }
 

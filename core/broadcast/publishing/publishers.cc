@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <span>
 
-#include "absl/strings/str_cat.h"
 #include "core/coverage.h"
 
 namespace epochcast::core {
@@ -11,11 +10,6 @@ namespace {
 
 // Each takes under 100 bytes on the wire, so a response stays far below gRPC's 4 MiB.
 constexpr size_t kMaxRunsPerResponse = 8192;
-
-size_t WeightOf(const Submission& submission) {
-  constexpr size_t kCallOverheadBytes = kKiB;
-  return submission.body.size() + kCallOverheadBytes;
-}
 
 std::vector<Acknowledgement> Joined(std::span<const Acknowledgement> runs) {
   std::vector<Acknowledgement> joined;
@@ -37,10 +31,6 @@ void Publishers::OnPublish(CallId call, Publish publish, absl::Status refusal, B
   if (!publish.first && !sessions_.contains(call)) return;
   Session& session = sessions_[call];
   if (session.ending) return;
-  if (publish.first && waiting_bytes_ > config_.budgets.waiting_bytes) {
-    refusal.Update(absl::ResourceExhaustedError(
-        absl::StrCat("broadcasts of over ", config_.budgets.waiting_bytes / kMiB, " MiB already wait on this node")));
-  }
   if (publish.publications.empty()) refusal = absl::OkStatus();
 
   const bool had_turn = !session.waiting.empty();
@@ -48,7 +38,7 @@ void Publishers::OnPublish(CallId call, Publish publish, absl::Status refusal, B
     if (!refusal.ok()) break;
     absl::StatusOr<Submission> submission = Submission::From(std::move(publication), roster_.founding());
     refusal = submission.status();
-    if (submission.ok()) waiting_bytes_ += WeightOf(session.waiting.emplace_back(std::move(*submission)));
+    if (submission.ok()) session.waiting.push_back(std::move(*submission));
   }
   if (!refusal.ok() || publish.last) session.ending = std::move(refusal);
 
@@ -108,10 +98,7 @@ bool Publishers::TakeTurn(CallId call, Session& session, Moment moment, Broadcas
   if (verdict.admitted) {
     session.round.reset();
     Expect(call, session, *verdict.admitted);
-    if (submission.count == 0) {
-      waiting_bytes_ -= WeightOf(submission);
-      session.waiting.pop_front();
-    }
+    if (submission.count == 0) session.waiting.pop_front();
   } else if (verdict.may_pass && !(session.round && session.round->reached())) {
     // Only a node that has caught up can say that something does not exist.
     if (!session.round) session.round = rounds_.Start();
@@ -138,7 +125,6 @@ void Publishers::Expect(CallId call, Session& session, const Acknowledgement& ru
 }
 
 void Publishers::DropWaiting(Session& session) {
-  for (const Submission& submission : session.waiting) waiting_bytes_ -= WeightOf(submission);
   session.waiting.clear();
   session.round.reset();
 }

@@ -64,7 +64,6 @@ class Publishers {
   std::vector<CallId> blocked_;
   std::vector<CallId> unacknowledged_;
 
-  size_t waiting_bytes_ = 0;
   Seq length_seen_;
   Seq committed_seen_;
   bool has_committed_runs_ = false;

@@ -1,6 +1,8 @@
 #include "core/broadcast/reading/topic_filter.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "core/limits.h"
@@ -27,12 +29,18 @@ absl::StatusOr<TopicFilter> TopicFilter::From(const std::vector<std::string>& pa
                                         " has a * before its end; only a prefix can be matched");
     }
   }
+  std::ranges::sort(filter.prefixes_);
+  std::vector<std::string> shortest;
+  for (std::string& prefix : filter.prefixes_) {
+    if (shortest.empty() || !prefix.starts_with(shortest.back())) shortest.push_back(std::move(prefix));
+  }
+  filter.prefixes_ = std::move(shortest);
   return filter;
 }
 
 bool TopicFilter::Matches(std::string_view topic) const {
-  return std::ranges::any_of(prefixes_, [&](const std::string& prefix) { return topic.starts_with(prefix); }) ||
-         exact_.contains(topic);
+  const auto above = std::upper_bound(prefixes_.begin(), prefixes_.end(), topic);
+  return (above != prefixes_.begin() && topic.starts_with(*std::prev(above))) || exact_.contains(topic);
 }
 
 }  // namespace epochcast::core

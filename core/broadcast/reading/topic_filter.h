@@ -18,6 +18,7 @@ class TopicFilter {
 
  private:
   std::set<std::string, std::less<>> exact_;
+  // Sorted, and none begins with another. So only the last that is not above a topic can match it.
   std::vector<std::string> prefixes_;
 };
 
