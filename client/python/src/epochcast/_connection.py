@@ -1,6 +1,7 @@
 """One channel to an endpoint. New calls use it until one of its calls fails, and it lasts as long as they do."""
 
 import _thread
+import contextlib
 import weakref
 from typing import Any
 
@@ -13,6 +14,7 @@ from ._marked_socket import MarkedSocket
 from ._pulse import TICK, Pulse
 
 _DAY_MS = 24 * 3600 * 1000
+_ALARMS = (0.02, 0.06, 0.15)
 
 
 class Connection:
@@ -36,10 +38,13 @@ class Connection:
             self.channel = grpc.secure_channel(target, grpc.ssl_channel_credentials(*pems), options)
         else:
             self.channel = grpc.insecure_channel(target, options)
+        _process.current.connections[id(self)] = self
+        _process.hold_threads_at_forks()
         self._dropped = weakref.finalize(self, _close_soon, self.channel, _process.current)
         self._dropped.atexit = False
         self._lock = new_lock()
         self._probe: Any = None
+        self._alarms: list[Any] = []
         self._next_tick = now() + TICK
 
     def watch(self) -> float:
@@ -54,6 +59,12 @@ class Connection:
                 if self.pulse.dead:
                     self.socket.shutdown()
             return self._next_tick
+
+    def wake_soon(self) -> None:
+        """A fork waits for gRPC's thread, which sleeps for a second unless a call ends. A lease is shorter."""
+        with contextlib.suppress(ValueError):  # The channel is closed.
+            watch: Any = self.channel.unary_stream("/grpc.health.v1.Health/Watch")
+            self._alarms = [watch(b"", timeout=seconds) for seconds in _ALARMS]
 
     def close(self) -> None:
         self._dropped.detach()

@@ -1,5 +1,6 @@
 """Makes a fork safe, and tells a child from its parent at a cost that each message can bear."""
 
+import functools
 import os
 import threading
 import time
@@ -19,6 +20,7 @@ class Process:
 
     def __init__(self) -> None:
         self.rpcs: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.connections: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.gate = threading.RLock()
 
     def wait_out_fork(self) -> None:
@@ -34,14 +36,27 @@ class Process:
 current = Process()
 
 
+@functools.cache
+def hold_threads_at_forks() -> None:
+    """For once there is a channel. gRPC has then added its own hook, which therefore runs after this one."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=_before_fork, after_in_parent=_stay_in_parent)
+
+
 def _before_fork() -> None:
     current.gate.acquire()
-    rpcs = [rpc for reference in current.rpcs.valuerefs() if (rpc := reference())]
-    if rpcs:
+    if rpcs := _alive(current.rpcs):
         # A thread that has just passed the gate gets as far as its call's lock, which `done` then waits for.
         time.sleep(_SETTLING_TIME)
     for rpc in rpcs:
         rpc.done()
+    for connection in _alive(current.connections):
+        connection.wake_soon()
+
+
+def _alive(table: "weakref.WeakValueDictionary[int, Any]") -> list[Any]:
+    """Other threads may add to the table meanwhile."""
+    return [each for reference in table.valuerefs() if (each := reference()) is not None]
 
 
 def _stay_in_parent() -> None:
@@ -67,4 +82,4 @@ def _enable_grpc_fork_support() -> None:
 
 if hasattr(os, "register_at_fork"):
     _enable_grpc_fork_support()
-    os.register_at_fork(before=_before_fork, after_in_parent=_stay_in_parent, after_in_child=_enter_child)
+    os.register_at_fork(after_in_child=_enter_child)
