@@ -58,13 +58,19 @@ absl::Status ApiCall::OutOfMemory() const {
   return absl::UnavailableError(absl::StrCat(node_.options.name(), " is at its memory budget; try again"));
 }
 
+const std::string& ApiCall::connection() {
+  if (connection_.empty()) connection_ = context_.peer();
+  return connection_;
+}
+
 void ApiCall::OnUnsent(bool progress) {
+  connection();
   if (progress) unsent_.Release();
   if (unsent_bytes() > 0) unsent_.Hold(unsent_bytes(), MemoryPool::Use::kUnsent);
 }
 
-uint64_t ApiCall::BytesDelivered() { return node_.ports.client_port().BytesDelivered(context_.peer()); }
-void ApiCall::Disconnect() { node_.ports.client_port().Disconnect(context_.peer()); }
+uint64_t ApiCall::BytesDelivered() { return node_.ports.client_port().BytesDelivered(connection()); }
+void ApiCall::Disconnect() { node_.ports.client_port().Disconnect(connection()); }
 
 void ApiCall::Evict() {
   node_.metrics.CountEviction();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <utility>
 #include <variant>
 
@@ -35,6 +36,9 @@ class ApiCall : public AcceptedStream, protected MemoryPool::Holder {
   void Respond(const google::protobuf::Message& response);
   void End(absl::Status status);
 
+  // The client's address. gRPC forgets it when the call is cancelled, so ask before.
+  const std::string& connection();
+
   NodeContext& node_;
   LaneMemory& memory_;
 
@@ -46,6 +50,7 @@ class ApiCall : public AcceptedStream, protected MemoryPool::Holder {
   absl::Status OutOfMemory() const;
 
   MemoryPool::Claim unsent_;
+  std::string connection_;
   bool has_slot_ = false;
 };
 

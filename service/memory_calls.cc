@@ -18,8 +18,7 @@ constexpr size_t kMessageBytes = 64;
 void PublishingCall::ReadInTurn() {
   const auto read = [this] { Read(); };
   if (!last_bytes_) {
-    connection_ = context_.peer();
-    claim_.Await(kMaxRequestBytes, Use::kRequest, memory_.LineOf(connection_), read);
+    claim_.Await(kMaxRequestBytes, Use::kRequest, memory_.LineOf(connection()), read);
   } else if (MemoryPool::LineFor(*last_bytes_) == Line::kLight) {
     claim_.Await(0, Use::kOpenRead, Line::kLight, read);
   } else {
@@ -28,7 +27,7 @@ void PublishingCall::ReadInTurn() {
 }
 
 absl::Status PublishingCall::ParseInTurn(grpc::ByteBuffer& frame, google::protobuf::Message& request) {
-  if (!std::exchange(last_bytes_, frame.Length())) memory_.NoteRequest(connection_, frame.Length());
+  if (!std::exchange(last_bytes_, frame.Length())) memory_.NoteRequest(connection(), frame.Length());
   absl::Status status = Parse(frame, request, &claim_);
   if (!status.ok()) claim_.Release();
   return status;

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <optional>
-#include <string>
 
 #include "service/api_call.h"
 
@@ -25,7 +24,6 @@ class PublishingCall : public CoreCall<core::BroadcastCore> {
   void OnGone() final { claim_.Release(); }
 
   MemoryPool::Claim claim_;
-  std::string connection_;
   std::optional<size_t> last_bytes_;
 };
 

@@ -103,7 +103,7 @@ struct Metrics::Series {
   Gauge& connections_limit = Gauges("connections_limit", "The most that the client port accepts.").Add({});
   Counter& refused_connections = Counters("refused_connections_total", "Clients for which there was no room.").Add({});
   Counter& dropped_log_lines = Counters("dropped_log_lines_total", "Lines that standard error did not take.").Add({});
-  Family<Gauge>& certificate = Gauges("certificate_days_left", "Until the node's certificate, or its CA's, expires.");
+  Gauge& certificate = Gauges("certificate_remaining_seconds", "Until its certificate or its CA expires.").Add({});
 
   uint64_t leader_changes_seen = 0;
   uint64_t refused_connections_seen = 0;
@@ -127,6 +127,7 @@ HttpResponse Metrics::Series::Answer(const std::string& path) {
 
 Metrics::Metrics(const core::Config& config) : series_(new Series{config}) {
   for (const absl::StatusCode code : kUsualRefusals) series_->Refusals(code);
+  Record(Resources());
 }
 
 Metrics::~Metrics() = default;
@@ -199,7 +200,7 @@ void Metrics::Record(const Resources& resources) {
   Set(series.connections_limit, resources.connections_limit);
   Follow(series.refused_connections, series.refused_connections_seen, resources.refused_connections);
   Follow(series.dropped_log_lines, series.dropped_log_lines_seen, resources.dropped_log_lines);
-  if (resources.certificate_left) series.certificate.Add({}).Set(absl::ToDoubleHours(*resources.certificate_left) / 24);
+  series.certificate.Set(absl::ToDoubleSeconds(resources.certificate_left));
 }
 
 }  // namespace epochcast::service

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <optional>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -25,7 +24,7 @@ struct Resources {
   size_t connections_limit = 0;
   uint64_t refused_connections = 0;  // These two only rise, or begin again at 0.
   uint64_t dropped_log_lines = 0;
-  std::optional<absl::Duration> certificate_left;
+  absl::Duration certificate_left = absl::InfiniteDuration();
 };
 
 // The node's Prometheus metrics. Labels hold only members' names and fixed words. Any thread may use it.

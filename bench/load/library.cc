@@ -19,10 +19,12 @@ class Library final : public Publisher {
   Library(const Options& options, const std::string& endpoint, OnAck on_ack)
       : client_({endpoint}, {.tls = options.tls, .window_messages = size_t{1} << 20, .window_bytes = size_t{1} << 30}),
         on_ack_(std::move(on_ack)),
-        key_prefix_(options.keys ? absl::StrCat(std::random_device()(), "-") : "") {}
+        key_prefix_(options.keys ? absl::StrCat(std::random_device()(), "-") : ""),
+        topics_(options.topics) {}
 
   void Publish(const Outgoing& message) override {
     if (!key_prefix_.empty()) broadcast_.key = absl::StrCat(key_prefix_, message.number);
+    if (topics_) broadcast_.topic = absl::StrCat("bench.", message.number);
     Must(client_.BroadcastAsync(message.payload, broadcast_, [this, sent = message.sent](const auto& receipt) {
       Must(receipt.status());
       on_ack_(sent);
@@ -33,6 +35,7 @@ class Library final : public Publisher {
   Client client_;
   const OnAck on_ack_;
   const std::string key_prefix_;
+  const bool topics_;
   BroadcastOptions broadcast_{.topic = "bench"};
 };
 

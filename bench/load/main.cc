@@ -22,6 +22,7 @@ ABSL_FLAG(size_t, publishers, 1, "Each has a client of its own");
 ABSL_FLAG(size_t, subscribers, 0, "Each has a client of its own");
 ABSL_FLAG(uint64_t, count, 0, "Of messages or elections");
 ABSL_FLAG(bool, keys, false, "Give each message a new idempotency key");
+ABSL_FLAG(bool, topics, false, "Give each message a topic of its own, with the library");
 ABSL_FLAG(bool, retry, false, "Try a slow or failed write again, as the library always does");
 ABSL_FLAG(bool, retention, false, "Older messages may be gone when they are read back");
 ABSL_FLAG(std::string, prefix, "election-", "Of election names");
@@ -41,6 +42,7 @@ int main(int argc, char** argv) {
       .subscribers = absl::GetFlag(FLAGS_subscribers),
       .count = absl::GetFlag(FLAGS_count),
       .keys = absl::GetFlag(FLAGS_keys),
+      .topics = absl::GetFlag(FLAGS_topics),
       .retry = absl::GetFlag(FLAGS_retry),
       .retention = absl::GetFlag(FLAGS_retention),
       .prefix = absl::GetFlag(FLAGS_prefix),

@@ -22,6 +22,7 @@ struct Options {
   size_t subscribers = 0;
   uint64_t count = 0;
   bool keys = false;
+  bool topics = false;
   bool retry = false;
   bool retention = false;
   std::string prefix;

@@ -7,6 +7,7 @@ from .cluster import Epochcast, EpochcastWithTls, System
 from .failover import holder_struck, leader_struck, many_elections, member_returns
 from .growth import after_restarts, names_used_once, new_member, soak, stored
 from .machine import disk_alone
+from .neighbours import cold_replays, many_filters
 from .plan import KIB, MIB, ROOT, Measurement, Target, Trial
 from .traffic import load, python_client, rare_topic
 
@@ -21,6 +22,7 @@ def _windows(name: str, make: System) -> dict[str, Trial]:
 
 
 _PLAIN = _windows("3 nodes", Epochcast)
+_NEIGHBOURS = {"1,000 prefixes over a million topics": many_filters, "20 replays of a cold log": cold_replays}
 
 WIDE = [
     Measurement(
@@ -58,6 +60,13 @@ WIDE = [
         },
     ),
     Measurement("rare-topic", "five messages of a topic among five million", {"epochcast": rare_topic}, repeats=1),
+    Measurement(
+        "neighbours",
+        "one in flight, beside readers on the same node",
+        _NEIGHBOURS,
+        [Target(trial, "beside_over_alone_p50", at_most=5) for trial in _NEIGHBOURS],
+        repeats=1,
+    ),
     Measurement(
         "nodes",
         "larger clusters, 256 B",

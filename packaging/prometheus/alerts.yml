@@ -70,6 +70,28 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is running out of disk. Free some, trim, or set --retain-bytes."
 
+      - alert: EpochcastAtMemoryBudget
+        expr: epochcast_memory_bytes > 0.8 * epochcast_memory_limit_bytes or increase(epochcast_evictions_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is at its memory budget. Look for clients that do not read, or raise --memory."
+
+      - alert: EpochcastOutOfFiles
+        expr: >
+          epochcast_open_files > 0.8 * epochcast_open_files_limit
+          or epochcast_connections > 0.8 * epochcast_connections_limit
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} will soon refuse connections. Look for a leak in a client, or raise its file limit."
+
+      - alert: EpochcastCertificateExpiring
+        expr: epochcast_certificate_remaining_seconds / 86400 < 14
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} has {{ $value | printf "%.0f" }} days until its certificate, or its CA, expires.'
+
       - alert: EpochcastDataLoss
         expr: increase(epochcast_refusals_total{code="DATA_LOSS"}[10m]) > 0
         labels: {severity: critical}

@@ -16,6 +16,14 @@ tests:
       - {series: 'epochcast_sync_duration_seconds_bucket{instance="a", le="1"}', values: 0+1000x30}
       - {series: 'epochcast_sync_duration_seconds_bucket{instance="a", le="+Inf"}', values: 0+1000x30}
       - {series: 'epochcast_disk_free_bytes{instance="a"}', values: 1e11-1e6x30}
+      - {series: 'epochcast_memory_bytes{instance="a"}', values: 2e8x30}
+      - {series: 'epochcast_memory_limit_bytes{instance="a"}', values: 5e8x30}
+      - {series: 'epochcast_evictions_total{instance="a"}', values: 7x30}
+      - {series: 'epochcast_open_files{instance="a"}', values: 200x30}
+      - {series: 'epochcast_open_files_limit{instance="a"}', values: 1024x30}
+      - {series: 'epochcast_connections{instance="a"}', values: 100x30}
+      - {series: 'epochcast_connections_limit{instance="a"}', values: 320x30}
+      - {series: 'epochcast_certificate_remaining_seconds{instance="a"}', values: 3e7-60x30}
       - {series: 'epochcast_refusals_total{instance="a", code="DATA_LOSS"}', values: 0x30}
       - {series: 'epochcast_refusals_total{instance="a", code="UNAVAILABLE"}', values: 0+1x30}
     promql_expr_test:
@@ -39,15 +47,26 @@ tests:
       - {series: 'epochcast_sync_duration_seconds_bucket{instance="b", le="1"}', values: 0+1000x30}
       - {series: 'epochcast_sync_duration_seconds_bucket{instance="b", le="+Inf"}', values: 0+1000x30}
       - {series: 'epochcast_disk_free_bytes{instance="b"}', values: 1e11-1e9x30}
+      - {series: 'epochcast_memory_bytes{instance="b"}', values: 4.2e8x30}
+      - {series: 'epochcast_memory_limit_bytes{instance="b"}', values: 5e8x30}
+      - {series: 'epochcast_evictions_total{instance="b"}', values: 0+9x30}
+      - {series: 'epochcast_open_files{instance="b"}', values: 400x30}
+      - {series: 'epochcast_open_files_limit{instance="b"}', values: 1024x30}
+      - {series: 'epochcast_connections{instance="b"}', values: 320x30}
+      - {series: 'epochcast_connections_limit{instance="b"}', values: 320x30}
+      - {series: 'epochcast_certificate_remaining_seconds{instance="b"}', values: 1e6-60x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples:
+          - {labels: '{alertname="EpochcastAtMemoryBudget"}', value: 1}
+          - {labels: '{alertname="EpochcastCertificateExpiring"}', value: 1}
           - {labels: '{alertname="EpochcastDiskFilling"}', value: 1}
           - {labels: '{alertname="EpochcastLeaderFlapping"}', value: 1}
           - {labels: '{alertname="EpochcastMemberLagging"}', value: 1}
           - {labels: '{alertname="EpochcastNodeDown"}', value: 1}
           - {labels: '{alertname="EpochcastNodeNotReady"}', value: 1}
+          - {labels: '{alertname="EpochcastOutOfFiles"}', value: 1}
           - {labels: '{alertname="EpochcastPeerRefused"}', value: 1}
           - {labels: '{alertname="EpochcastPeerUnreachable"}', value: 1}
           - {labels: '{alertname="EpochcastSlowDisk"}', value: 1}

@@ -174,6 +174,8 @@ TEST(PageReader, FiltersTopicsAndStillAdvances) {
 
   EXPECT_THAT(node.Read({}, {"orders.*"}), ElementsAre("a"));
   EXPECT_THAT(node.Read({}, {"orders", "users"}), ElementsAre("b", "c"));
+  // Of nested prefixes the shortest counts, although a longer one sorts nearer to the topic.
+  EXPECT_THAT(node.Read({}, {"v*", "orders.a*", "o*", "orders.b*", "a*"}), ElementsAre("a", "b"));
   EXPECT_FALSE(TopicFilter::From({"*.new"}).ok());
 }
 

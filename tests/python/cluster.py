@@ -39,18 +39,19 @@ class Cluster:
         self.lease = "1s"
         self.flags = {name: [] for name in self.names}
         self.tls = None
+        self.routes = {}  # Where peers dial a member, if that is not its own port.
 
     def endpoint(self, name):
         return f"{self.host}:{self._port + self.names.index(name)}"
 
-    def _peer_address(self, name):
+    def peer_address(self, name):
         return f"{self.host}:{self._port + 10 + self.names.index(name)}"
 
-    def _metrics_address(self, name):
+    def metrics_address(self, name):
         return f"{self.host}:{self._port + 5 + self.names.index(name)}"
 
     def metric(self, name, series):
-        with contextlib.closing(http.client.HTTPConnection(self._metrics_address(name), timeout=PATIENCE)) as server:
+        with contextlib.closing(http.client.HTTPConnection(self.metrics_address(name), timeout=PATIENCE)) as server:
             server.request("GET", "/metrics")
             lines = server.getresponse().read().decode().splitlines()
         return next(float(line.split()[1]) for line in lines if line.startswith(f"{series} "))
@@ -63,13 +64,13 @@ class Cluster:
 
     def start(self, *names):
         """Starts or restarts these nodes, or all, and waits until each can take a broadcast."""
-        members = ",".join(f"{name}={self._peer_address(name)}" for name in self.names)
+        members = ",".join(f"{name}={self.routes.get(name, self.peer_address(name))}" for name in self.names)
         self._check_for_crashes()
         for name in names or self.names:
             self.nodes[name] = self._spawn(
                 *(EPOCHCAST, "serve", "--name", name, "--data-dir", self.data_dir(name), "--lease", self.lease),
-                *("--listen", self.endpoint(name), "--peer-listen", self._peer_address(name), "--members", members),
-                *("--metrics-listen", self._metrics_address(name)),
+                *("--listen", self.endpoint(name), "--peer-listen", self.peer_address(name), "--members", members),
+                *("--metrics-listen", self.metrics_address(name)),
                 *self.flags[name],
             )
         for name in names or self.names:
