@@ -71,6 +71,16 @@ def test_the_cpp_library_keeps_its_last_sound_files_while_they_are_emptied(node,
         assert reading.line() == "still read"
 
 
+def test_the_cpp_library_names_an_emptied_certificate_and_does_not_abort(node):
+    files = ("--tls-cert", node.tls.cert, "--tls-key", node.tls.key, "--tls-ca", node.tls.ca)
+    watching = node.spawn("epochs", "--watch", "--timeout", "5s", *files)
+    watching.line()
+    node.tls.cert.write_bytes(b"")
+    node.kill()
+    assert watching.wait() == 1
+    assert "app.pem holds no certificate" in watching.errors()
+
+
 def connections_to(endpoint):
     host, port = endpoint.split(":")
     remote = f"{socket.inet_aton(host)[::-1].hex()}:{int(port):04x}".upper()

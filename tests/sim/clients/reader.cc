@@ -97,13 +97,13 @@ void Reader::OnEnded(const absl::Status& status) {
   if (status.ok()) {
     if (!resume_.finished()) return world_.Fail(name() + "'s stream ended OK before it had caught up");
     if (habits_.follows) Restart(std::string(resume_.cursor()));
+  } else if (failover_.OnFailure(status, Now()).ok()) {
+    WakeAt(Now());
   } else if (absl::IsOutOfRange(status)) {
     log().told_of_gap = true;
     BeginLog();
-  } else if (!failover_.OnFailure(status, Now()).ok()) {
-    world_.Fail(name() + " was wrongly refused: " + status.ToString());
   } else {
-    WakeAt(Now());
+    world_.Fail(name() + " was wrongly refused: " + status.ToString());
   }
 }
 
