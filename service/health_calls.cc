@@ -9,7 +9,7 @@ namespace {
 using grpc::health::v1::HealthCheckRequest;
 using Health = grpc::health::v1::HealthCheckResponse;
 
-constexpr std::chrono::milliseconds kEpochCheckPeriod(50);
+constexpr std::chrono::milliseconds kEpochCheckPeriod(100);
 
 class HealthCall : public CoreCall<core::BroadcastCore> {
  public:

@@ -10,7 +10,8 @@ using std::chrono::milliseconds;
 constexpr milliseconds kPatience(500);
 // Its client cannot resume, and may be waiting for its own disk.
 constexpr milliseconds kPatienceWithBackups(2000);
-constexpr milliseconds kGuardPeriod(15);
+constexpr milliseconds kGuardPeriod(250);
+constexpr milliseconds kGuardPeriodInACrowd(15);
 constexpr size_t kRememberedConnections = 8192;
 
 }  // namespace
@@ -23,10 +24,10 @@ LaneMemory::LaneMemory(MemoryBudget& budget, EventLoop& loop)
       loop_(loop) {}
 
 void LaneMemory::Guard() {
-  loop_.Every(kGuardPeriod, [this] {
-    const double share = budget_.Measure(BootTime());
-    if (share > 0 && !requests.Shed(share) && !backups.Shed(share)) responses.Shed(share);
-  });
+  const double share = budget_.Measure(BootTime());
+  if (share > 0 && !requests.Shed(share) && !backups.Shed(share)) responses.Shed(share);
+  const bool crowded = budget_.exhausted() || requests.crowded() || responses.crowded();
+  loop_.After(crowded ? kGuardPeriodInACrowd : kGuardPeriod, [this] { Guard(); });
 }
 
 MemoryPool::Line LaneMemory::LineOf(const std::string& connection) const {

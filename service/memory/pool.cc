@@ -154,6 +154,12 @@ void MemoryPool::Evict(Claim& claim) {
   claim.holder_.Evict();
 }
 
+bool MemoryPool::crowded() const {
+  size_t claims = waiting();
+  for (const Claims& holders : holders_) claims += holders.size();
+  return claims > kFewCalls;
+}
+
 bool MemoryPool::Shed(double share) {
   for (Claims* claims : {&Holders(Use::kOpenRead), &Holders(Use::kRequest), &Waiting(Line::kHeavy),
                          &Waiting(Line::kUntried), &Waiting(Line::kLight), &Holders(Use::kUnsent)}) {

@@ -98,7 +98,8 @@ class MemoryPool {
   // Whether these bytes more would be far beyond what the pool is meant to hold.
   bool WouldOverflow(size_t bytes) const { return used_ + bytes > capacity_ + capacity_ / 2; }
 
-  size_t used() const { return used_; }
+  // It has calls enough to make the process grow quickly.
+  bool crowded() const;
   size_t waiting() const { return lines_[0].size() + lines_[1].size() + lines_[2].size(); }
 
  private:

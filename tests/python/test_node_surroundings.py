@@ -180,9 +180,9 @@ def test_peers_connect_although_the_first_name_server_is_silent(pair_by_name):
     assert all(says(node, "info: ready") for node in pair_by_name("peers.test", ["127.0.0.2", "127.0.0.3"]))
 
 
-def test_peers_connect_by_the_hosts_file_while_dns_is_silent(pair_by_name):
-    # Nobody listens at the first address.
-    nodes = pair_by_name("peers.test", ["127.0.0.2"], hosts="::1 peers.test\n127.0.0.1 peers.test\n")
+@pytest.mark.parametrize("addresses", [["127.0.0.1"], ["::1", "127.0.0.1"]], ids=["one", "one of two is dead"])
+def test_peers_connect_by_the_hosts_file_while_dns_is_silent(pair_by_name, addresses):
+    nodes = pair_by_name("peers.test", ["127.0.0.2"], hosts="".join(f"{each} peers.test\n" for each in addresses))
     assert all(says(node, "info: ready") for node in nodes)
 
 
