@@ -1,5 +1,6 @@
 #include "service/codec.h"
 
+#include <tuple>
 #include <vector>
 
 #include "core/limits.h"
@@ -38,7 +39,7 @@ grpc::Slice ShareBody(const core::BatchPtr& batch) {
 
 grpc::ByteBuffer Encode(const google::protobuf::MessageLite& message) {
   grpc::Slice slice(message.ByteSizeLong());
-  message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
+  std::ignore = message.SerializeWithCachedSizesToArray(const_cast<uint8_t*>(slice.begin()));
   return {&slice, 1};
 }
 
@@ -61,11 +62,11 @@ grpc::ByteBuffer EncodePeerFrame(const core::OutgoingReplication& outgoing) {
   std::vector<grpc::Slice> slices;
   std::string copied;
   AppendFieldStart(internal::ReplicateFrame::kMessageFieldNumber, length, copied);
-  outgoing.message.AppendToString(&copied);
+  std::ignore = outgoing.message.AppendToString(&copied);
   for (const core::BatchPtr& batch : outgoing.batches) {
     AppendFieldStart(internal::Replication::kBatchesFieldNumber, BatchBytes(*batch), copied);
     AppendFieldStart(internal::Batch::kHeaderFieldNumber, batch->header().ByteSizeLong(), copied);
-    batch->header().AppendToString(&copied);
+    std::ignore = batch->header().AppendToString(&copied);
     AppendFieldStart(internal::Batch::kBodyFieldNumber, batch->body().size(), copied);
     if (batch->body().size() < kSharedBodyBytes) {
       copied.append(batch->body());
