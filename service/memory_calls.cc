@@ -12,6 +12,7 @@ using Use = MemoryPool::Use;
 constexpr size_t kLargestPageBytes = 4 * core::kMiB;
 // What a message adds to a response beside its payload, roughly.
 constexpr size_t kMessageBytes = 64;
+constexpr uint64_t kRequestsOfARegular = 4;
 
 }  // namespace
 
@@ -19,15 +20,17 @@ void PublishingCall::ReadInTurn() {
   const auto read = [this] { Read(); };
   if (!last_bytes_) {
     claim_.Await(kMaxRequestBytes, Use::kRequest, memory_.LineOf(connection()), read);
-  } else if (MemoryPool::LineFor(*last_bytes_) == Line::kLight) {
-    claim_.Await(0, Use::kOpenRead, Line::kLight, read);
+  } else if (light_requests_ > 0) {
+    claim_.Await(0, light_requests_ < kRequestsOfARegular ? Use::kOpenRead : Use::kRegularRead, Line::kLight, read);
   } else {
     claim_.Await(std::min(*last_bytes_, kMaxRequestBytes), Use::kRequest, Line::kHeavy, read);
   }
 }
 
 absl::Status PublishingCall::ParseInTurn(grpc::ByteBuffer& frame, google::protobuf::Message& request) {
-  if (!std::exchange(last_bytes_, frame.Length())) memory_.NoteRequest(connection(), frame.Length());
+  last_bytes_ = frame.Length();
+  light_requests_ = MemoryPool::LineFor(frame.Length()) == Line::kLight ? light_requests_ + 1 : 0;
+  if (light_requests_ <= 1) memory_.NoteRequest(connection(), frame.Length());
   absl::Status status = Parse(frame, request, &claim_);
   if (!status.ok()) claim_.Release();
   return status;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "service/api_call.h"
@@ -25,6 +26,7 @@ class PublishingCall : public CoreCall<core::BroadcastCore> {
 
   MemoryPool::Claim claim_;
   std::optional<size_t> last_bytes_;
+  uint64_t light_requests_ = 0;  // In a row.
 };
 
 // Has one page on its way at a time, and encodes it only once there is room for it.

@@ -22,6 +22,9 @@ constexpr bool kSizeIsTheNodesOwn = false;
 constexpr bool kSizeIsTheNodesOwn = true;
 #endif
 
+// Calls end above this size. The rest is for what arrives between two measures, and for the kernel's socket buffers.
+uint64_t MarkOf(uint64_t limit) { return limit / 16 * 13; }
+
 }  // namespace
 
 MemoryBudget::MemoryBudget(uint64_t limit) : limit_(limit), statm_(open("/proc/self/statm", O_RDONLY | O_CLOEXEC)) {
@@ -32,7 +35,7 @@ MemoryBudget::MemoryBudget(uint64_t limit) : limit_(limit), statm_(open("/proc/s
 
 MemoryBudget::~MemoryBudget() { close(statm_); }
 
-size_t MemoryBudget::window_bytes() const { return std::min<uint64_t>(limit_ / 4096, core::kMiB); }
+size_t MemoryBudget::window_bytes() const { return std::min<uint64_t>(limit_ / 8192, core::kMiB); }
 
 uint64_t MemoryBudget::Resident() const {
   // The second number in the file, in pages.
@@ -44,9 +47,8 @@ uint64_t MemoryBudget::Resident() const {
 }
 
 double MemoryBudget::Measure(core::Instant now) {
-  // The margin is for what arrives between two measures, and for the kernel's socket buffers.
-  const uint64_t margin = limit_ / 16 * 3;
-  const uint64_t mark = limit_ - margin;
+  const uint64_t mark = MarkOf(limit_);
+  const uint64_t margin = limit_ - mark;
   uint64_t resident = kSizeIsTheNodesOwn ? Resident() : 0;
   if (resident > mark) {
     if (now >= next_release_) {
@@ -58,9 +60,14 @@ double MemoryBudget::Measure(core::Instant now) {
     }
   }
   resident_at_verdict_ = resident;
-  exhausted_ = resident > mark;
+  exhausted_ = resident > mark + margin / 3;
   if (resident <= mark) return 0;
   return std::clamp(3 * static_cast<double>(resident - mark) / static_cast<double>(margin), 0.125, 1.0);
+}
+
+double MemoryBudget::room() const {
+  const double left = static_cast<double>(MarkOf(limit_)) - static_cast<double>(resident_at_verdict_);
+  return std::clamp(left / static_cast<double>(2 * pool_bytes()), 0.2, 1.0);
 }
 
 void ReleaseFreedMemory() { malloc_trim(0); }

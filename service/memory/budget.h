@@ -29,6 +29,8 @@ class MemoryBudget {
   uint64_t Resident() const;
   // Returns how much of what clients hold must go now, from 0 to 1. For one thread.
   double Measure(core::Instant now);
+  // How much of its capacity a pool may use, by the latest measure. For the same thread.
+  double room() const;
   // The latest measure left no room for more streams or connections. Any thread may ask.
   bool exhausted() const { return exhausted_; }
 

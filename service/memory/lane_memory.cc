@@ -26,6 +26,7 @@ LaneMemory::LaneMemory(MemoryBudget& budget, EventLoop& loop)
 void LaneMemory::Guard() {
   const double share = budget_.Measure(BootTime());
   if (share > 0 && !requests.Shed(share) && !backups.Shed(share)) responses.Shed(share);
+  for (MemoryPool* pool : {&requests, &responses, &backups}) pool->ShrinkTo(budget_.room());
   const bool crowded = budget_.exhausted() || requests.crowded() || responses.crowded();
   loop_.After(crowded ? kGuardPeriodInACrowd : kGuardPeriod, [this] { Guard(); });
 }

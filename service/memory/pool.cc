@@ -81,10 +81,15 @@ void MemoryPool::Review() {
   if (more || pressed() || !evicted_.empty()) ReviewWithin(more ? milliseconds(0) : kReviewPeriod);
 }
 
+void MemoryPool::ShrinkTo(double share) {
+  capacity_ = static_cast<size_t>(share * static_cast<double>(full_capacity_));
+  if (pressed()) ReviewWithin(kReviewPeriod);
+}
+
 bool MemoryPool::Fits(const Claim& claim) {
   const bool has_room = used_ + claim.wanted_ <= capacity_;
   if (claim.line_ != Line::kLight) return has_room || used_ == light_used_;
-  return light_used_ + claim.wanted_ <= capacity_ / 4 || (has_room && waiting() == Waiting(Line::kLight).size());
+  return light_used_ + claim.wanted_ <= full_capacity_ / 4 || (has_room && waiting() == Waiting(Line::kLight).size());
 }
 
 void MemoryPool::Grant(Claim& claim) {
@@ -161,9 +166,10 @@ bool MemoryPool::crowded() const {
 }
 
 bool MemoryPool::Shed(double share) {
-  for (Claims* claims : {&Holders(Use::kOpenRead), &Holders(Use::kRequest), &Waiting(Line::kHeavy),
-                         &Waiting(Line::kUntried), &Waiting(Line::kLight), &Holders(Use::kUnsent)}) {
-    if (claims->size() <= kFewCalls) continue;
+  for (Claims* claims :
+       {&Holders(Use::kOpenRead), &Holders(Use::kRequest), &Waiting(Line::kHeavy), &Waiting(Line::kUntried),
+        &Waiting(Line::kLight), &Holders(Use::kUnsent), &Holders(Use::kRegularRead)}) {
+    if (claims->size() <= kFewCalls || (claims == &Holders(Use::kRegularRead) && share < 1)) continue;
     const auto count = static_cast<size_t>(share * static_cast<double>(claims->size()));
     for (size_t left = std::clamp<size_t>(count, 1, claims->size() - kFewCalls); left > 0; --left) {
       Evict(*claims->front());

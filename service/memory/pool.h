@@ -24,11 +24,12 @@ class MemoryPool {
 
   // What a claim's bytes are for.
   enum class Use {
-    kWork,      // The node will be done with them by itself.
-    kPage,      // A page that the core may have. If it has none soon, the claim lapses.
-    kRequest,   // A request that is being read. If none comes soon, the claim becomes kOpenRead.
-    kOpenRead,  // A read that has no bytes set aside. gRPC can neither take it back, nor say how much has come.
-    kUnsent,    // What the client has yet to take.
+    kWork,         // The node will be done with them by itself.
+    kPage,         // A page that the core may have. If it has none soon, the claim lapses.
+    kRequest,      // A request that is being read. If none comes soon, the claim becomes kOpenRead.
+    kOpenRead,     // A read that has no bytes set aside. gRPC can neither take it back, nor say how much has come.
+    kRegularRead,  // The same, on a stream that keeps sending light requests. It is the last to be ended.
+    kUnsent,       // What the client has yet to take.
   };
 
   class Host {
@@ -90,13 +91,15 @@ class MemoryPool {
 
   // A client has stalled once it has taken next to nothing for `patience`.
   MemoryPool(Host& host, size_t capacity, core::Duration patience)
-      : host_(host), capacity_(capacity), patience_(patience) {}
+      : host_(host), full_capacity_(capacity), capacity_(capacity), patience_(patience) {}
 
   void Review();
+  // Makes do with this share of its capacity, while other things take the room. Light calls keep all of theirs.
+  void ShrinkTo(double share);
   // Ends this share of the calls that hold memory which nobody counts, oldest first. False if there are only a few.
   bool Shed(double share);
   // Whether these bytes more would be far beyond what the pool is meant to hold.
-  bool WouldOverflow(size_t bytes) const { return used_ + bytes > capacity_ + capacity_ / 2; }
+  bool WouldOverflow(size_t bytes) const { return used_ + bytes > capacity_ + full_capacity_ / 2; }
 
   // It has calls enough to make the process grow quickly.
   bool crowded() const;
@@ -120,11 +123,12 @@ class MemoryPool {
   static constexpr core::Duration kLongestRequestWait = std::chrono::milliseconds(500);
 
   Host& host_;
-  const size_t capacity_;
+  const size_t full_capacity_;
+  size_t capacity_;
   const core::Duration patience_;
   // Each is in the order of its claims' `since_`.
   std::array<Claims, 3> lines_;
-  std::array<Claims, 5> holders_;
+  std::array<Claims, 6> holders_;
   Claims evicted_;
 
   size_t used_ = 0;

@@ -91,10 +91,27 @@ TEST_F(MemoryPoolTest, StreamsWithNothingToSendMakeWayAndStayOpen) {
   EXPECT_THAT(After(milliseconds(2000)), testing::AllOf(testing::SizeIs(100), testing::Each("idle")));
 }
 
+TEST_F(MemoryPoolTest, AShrunkenPoolStillServesOneAtATime) {
+  pool_.ShrinkTo(0.2);
+  Call& first = Asking("first", 4 * kMiB, Line::kHeavy);
+  Asking("second", 4 * kMiB, Line::kHeavy);
+  EXPECT_THAT(After(milliseconds(100)), ElementsAre("first"));
+  first.claim.Release();
+  EXPECT_THAT(After(milliseconds(1)), ElementsAre("second"));
+}
+
 TEST_F(MemoryPoolTest, EachTurnHasOneLargePage) {
   for (const char* name : {"a", "b"}) Asking(name, kMiB, Line::kHeavy, Use::kPage);
   EXPECT_THAT(After(milliseconds(1)), ElementsAre("a"));
   EXPECT_THAT(After(milliseconds(1)), ElementsAre("b"));
+}
+
+TEST_F(MemoryPoolTest, RegularsAreShedLastAndOnlyInEarnest) {
+  for (int i = 0; i < 9; ++i) Holding("regular", 0, Use::kRegularRead);
+  EXPECT_FALSE(pool_.Shed(0.5));
+  for (int i = 0; i < 9; ++i) Holding("newcomer", 0, Use::kOpenRead);
+  EXPECT_TRUE(pool_.Shed(1) && pool_.Shed(1));
+  EXPECT_THAT(After(milliseconds(1)), ElementsAre("newcomer is evicted", "regular is evicted"));
 }
 
 TEST_F(MemoryPoolTest, SheddingBeginsWithTheOldestReadAndSparesAFew) {
