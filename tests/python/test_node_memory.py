@@ -26,6 +26,14 @@ def memory(node, field):
 
 
 @pytest.fixture
+def node(new_cluster):
+    alone = new_cluster(1)
+    # A node takes a sync that outlasts its lease for a stalled disk, and the crowds keep the whole machine busy.
+    alone.lease = "5s"
+    return alone.start()
+
+
+@pytest.fixture
 def crowded(node):
     """A cluster of one, which must keep to its budget and serve a polite client throughout the test."""
     with PoliteClient(node.endpoints[0], TTL):
