@@ -1,5 +1,6 @@
 #include <sysexits.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 
@@ -19,7 +20,8 @@ constexpr absl::Duration kExitGrace = absl::Seconds(10);
 class CampaignFor final : public ClientVerb {
   Help help() const override {
     return {"campaign", "Stand in an election, and hold it or run a command under its lease", R"(
-It waits to be elected, and holds until SIGINT or SIGTERM, which resign. After a loss it campaigns again.
+It waits to be elected, and holds until SIGINT or SIGTERM, which resign. Its lease moves to another of the
+endpoints if its node fails. After a loss it campaigns again.
 
 With `-- COMMAND...` it runs the command once elected, with the fencing token in EPOCHCAST_TOKEN. When the
 command exits, it resigns and passes the status on. A watchdog process sends the command's process group SIGTERM
@@ -82,23 +84,28 @@ Examples:
       changed_.wait(lock, [this] { return !holding_; });
     };
     Campaign campaign = client.Campaign(election_, candidate_);
-    const StopSignals signals(kExitGrace, [&] {
+    std::atomic<bool> command_may_run = false;
+    const auto stop = [&] {
       std::unique_lock lock(mutex_);
       if (holding_) return watchdog_->Stop();
       interrupted_ = true;
       lock.unlock();
       campaign.Resign();
-    });
+    };
+    // A command that cannot be stopped keeps its lease, and whoever waits for this process must not take it for gone.
+    const StopSignals signals(kExitGrace, stop, [&] { return !command_may_run; });
     while (true) {
       const absl::StatusOr<Lease> lease = campaign.WaitUntilElected();
       if (!lease.ok()) return signals.received() ? absl::OkStatus() : lease.status();
       const std::lock_guard lock(mutex_);
       if (!Begin(*lease)) continue;
+      command_may_run = true;
       watchdog_->Start(*lease);
       break;
     }
 
     const absl::StatusOr<Watchdog::Outcome> outcome = watchdog_->Wait();
+    command_may_run = false;
     if (outcome.ok() && outcome->lost) SayLost();
     const std::lock_guard lock(mutex_);
     holding_ = false;

@@ -39,8 +39,9 @@ void BlockStopSignals() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-StopSignals::StopSignals(absl::Duration grace, std::function<void()> on_signal)
-    : finished_(eventfd(0, EFD_CLOEXEC)), thread_([this, grace, on_signal = std::move(on_signal)] {
+StopSignals::StopSignals(absl::Duration grace, std::function<void()> on_signal, std::function<bool()> may_exit)
+    : finished_(eventfd(0, EFD_CLOEXEC)),
+      thread_([this, grace, on_signal = std::move(on_signal), may_exit = std::move(may_exit)] {
         signal_ = AwaitSignal(finished_);
         if (!received()) return;
         // The handler may wait for a thread that is stuck, so it must not be the one that keeps the time.
@@ -49,7 +50,9 @@ StopSignals::StopSignals(absl::Duration grace, std::function<void()> on_signal)
           for (eventfd_t ignored = 0; eventfd_read(finished_, &ignored) != 0 && errno == EINTR;) {
           }
         });
-        if (stopped.wait_for(absl::ToChronoNanoseconds(grace)) == std::future_status::timeout) _exit(exit_code());
+        while (stopped.wait_for(absl::ToChronoNanoseconds(grace)) == std::future_status::timeout) {
+          if (may_exit()) _exit(exit_code());
+        }
       }) {}
 
 StopSignals::~StopSignals() {

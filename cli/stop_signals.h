@@ -12,10 +12,11 @@ namespace epochcast::cli {
 void BlockStopSignals();
 
 // Runs `on_signal` on a thread of its own at the first SIGINT or SIGTERM. If the process is still there after `grace`,
-// as when it is stuck on a full pipe, it exits at once.
+// as when it is stuck on a full pipe, it exits as soon as `may_exit` allows.
 class StopSignals {
  public:
-  StopSignals(absl::Duration grace, std::function<void()> on_signal);
+  StopSignals(
+      absl::Duration grace, std::function<void()> on_signal, std::function<bool()> may_exit = [] { return true; });
   ~StopSignals();
 
   bool received() const { return signal_ != 0; }

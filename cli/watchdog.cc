@@ -17,6 +17,7 @@
 #include <cstring>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "cli/output.h"
@@ -49,6 +50,31 @@ struct Report {
 
 // The caller must have reaped its children, or their zombies count.
 bool GroupExists(pid_t group) { return kill(-group, 0) == 0 || errno == EPERM; }
+
+// Says so, again and again, while a command runs as a user whom this one may not signal.
+class OutOfReach {
+ public:
+  void Check(pid_t group, bool must_stop) {
+    const auto forbidden = [](pid_t target) { return kill(target, 0) != 0 && errno == EPERM; };
+    seen_ = forbidden(-group) || forbidden(group);
+    if (!seen_) return;
+    if (must_stop && BootTime() >= repeat_at_) {
+      repeat_at_ = BootTime() + kStopGrace;
+      PrintNotice(absl::StrCat("CANNOT STOP THE COMMAND: its process group ", group,
+                               " runs as another user, and may outlive the lease. End it yourself; campaign waits"));
+    } else if (!must_stop && !std::exchange(warned_, true)) {
+      PrintNotice(
+          "the command runs as another user, so it cannot be stopped if the lease is lost. Run campaign as "
+          "that user, as in `sudo epochcast campaign ...`");
+    }
+  }
+  absl::Duration poll() const { return seen_ ? 25 * kGroupPoll : kGroupPoll; }
+
+ private:
+  bool seen_ = false;
+  bool warned_ = false;
+  absl::Time repeat_at_ = absl::InfinitePast();
+};
 
 [[noreturn]] void Execute(std::vector<std::string> command, uint64_t token, pid_t watchdog) {
   setpgid(0, 0);
@@ -89,7 +115,8 @@ class Guard {
 
     while (!done()) {
       itimerspec wake{};
-      if (group_ != 0) wake.it_value = absl::ToTimespec(terminated_ ? BootTime() + kGroupPoll : terminate_at());
+      if (group_ != 0)
+        wake.it_value = absl::ToTimespec(terminated_ ? BootTime() + out_of_reach_.poll() : terminate_at());
       timerfd_settime(timer, TFD_TIMER_ABSTIME, &wake, nullptr);
       std::array<pollfd, 3> events{{{abandoned_ ? -1 : socket_, POLLIN}, {children, POLLIN}, {timer, POLLIN}}};
       poll(events.data(), events.size(), -1);
@@ -156,6 +183,7 @@ class Guard {
     if (now >= terminate_at() && !command_exited_) outcome_.lost = true;
     if (outcome_.lost) Terminate();
     if (now >= std::min(kill_at_, lease_->expires - lease_->ttl / 10)) Signal(SIGKILL);
+    out_of_reach_.Check(group_, terminated_);
   }
 
   void Terminate() {
@@ -180,6 +208,7 @@ class Guard {
   bool terminated_ = false;
   absl::Time kill_at_ = absl::InfiniteFuture();
   bool command_exited_ = false;
+  OutOfReach out_of_reach_;
   Watchdog::Outcome outcome_;
 };
 
@@ -233,11 +262,12 @@ absl::StatusOr<Watchdog::Outcome> Watchdog::Wait() {
     // A peer that exits with instructions unread resets the socket, and its last report follows that error.
     if (size == 0 || (size < 0 && errno != EINTR && errno != ECONNRESET)) break;
   }
-  while (report.group != 0 && GroupExists(report.group)) {
+  for (OutOfReach out_of_reach; report.group != 0 && GroupExists(report.group);) {
     kill(-report.group, SIGKILL);
+    out_of_reach.Check(report.group, /*must_stop=*/true);
     while (waitpid(-report.group, nullptr, WNOHANG) > 0) {
     }
-    std::this_thread::sleep_for(absl::ToChronoNanoseconds(kGroupPoll));
+    std::this_thread::sleep_for(absl::ToChronoNanoseconds(out_of_reach.poll()));
   }
   return absl::AbortedError("the watchdog died, so the command was killed");
 }

@@ -3,12 +3,14 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <string>
 #include <thread>
 
+#include "client/campaign_group.h"
 #include "client/transport.h"
 #include "epochcast/campaign.h"
 
@@ -27,12 +29,15 @@ class Campaigns {
  private:
   friend class Campaign::Impl;
 
+  std::shared_ptr<CampaignGroup> GroupFor(absl::Duration timeout);
   void Forget(const std::shared_ptr<Campaign::Impl>& campaign);
   void RunLossCallback(std::function<void()> callback);
   bool OnCallbackThread();
   void RunCallbacks();
 
   Transport& transport_;
+  // Campaigns that give up after the same time share a stream. For the I/O thread only.
+  std::map<absl::Duration, std::weak_ptr<CampaignGroup>> groups_;
   std::mutex mutex_;
   std::condition_variable changed_;
   bool closed_ = false;

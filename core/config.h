@@ -26,7 +26,9 @@ struct Budgets {
   size_t checkpoint_bytes = 16 * kMiB;  // The coarsest step of retention.
   size_t steps_per_turn = 512;          // Batches, runs or index seeks that one kind of work takes before it yields.
   size_t remembered_removals = 4096;    // A peer that misses more removals from a table gets the whole table.
-  size_t remembered_publishers = 4096;  // Per subscriber, and per log being written. The rest are looked up.
+  size_t remembered_names = 2 * kMaxElections;  // The same, for the table of elections.
+  size_t table_bytes = 128 * kKiB;              // One piece of that table.
+  size_t remembered_publishers = 4096;          // Per subscriber, and per log being written. The rest are looked up.
 };
 
 struct Config {

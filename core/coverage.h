@@ -21,6 +21,15 @@ namespace epochcast::core {
   X(HolderAcknowledgedBelowLastTs) \
   X(IncumbentKnownSecondHand)      \
   X(GrantExpired)                  \
+  X(MoveOffered)                   \
+  X(MoveGranted)                   \
+  X(MoveFailed)                    \
+  X(HostGaveWay)                   \
+  X(EarlierHostOutlastedRelease)   \
+  X(PromiseFoundOver)              \
+  X(StoredPromiseUnbacked)         \
+  X(TableSentInPieces)             \
+  X(EchoWithheld)                  \
   X(ElectionFolded)                \
   X(OriginKept)                    \
   X(OriginTailPulled)              \

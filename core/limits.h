@@ -19,11 +19,12 @@ inline constexpr size_t kMaxValueBytes = 4 * kKiB;
 inline constexpr size_t kMaxTopicFilters = 1000;
 inline constexpr size_t kMaxStreams = 10'000;
 inline constexpr size_t kMaxElections = 10'000;
+inline constexpr size_t kMaxCandidates = 3 * kMaxElections;  // On one node. A move to the same node counts twice.
 inline constexpr Duration kMinLease = std::chrono::milliseconds(100);
 inline constexpr Duration kMaxLease = std::chrono::seconds(60);
 
-// A whole table of elections with the longest names and values is the largest.
-inline constexpr size_t kMaxPeerMessageBytes = 512 * kMiB;
+// The largest is a page of batches, of which the last may hold a whole request of tiny messages.
+inline constexpr size_t kMaxPeerMessageBytes = 32 * kMiB;
 
 inline absl::Status CheckSize(const char* what, size_t bytes, size_t limit) {
   if (bytes <= limit) return absl::OkStatus();

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "service/api_call.h"
 #include "service/driver/translate.h"
 
@@ -43,7 +45,9 @@ class WatchEpochs final : public EpochCall {
   bool named_ = false;
 };
 
-class Campaign final : public EpochCall {
+// A stream of requests that the core answers.
+template <class Request>
+class CampaignStream : public EpochCall {
  public:
   using EpochCall::EpochCall;
 
@@ -57,7 +61,7 @@ class Campaign final : public EpochCall {
 
   void OnFrame(grpc::ByteBuffer& frame) override {
     if (ending()) return;
-    v1::CampaignRequest message;
+    Request message;
     const absl::Status parsed = Parse(frame, message);
     absl::StatusOr<core::EpochRequest> request = parsed.ok() ? ToCore(message, /*first=*/!has_asked()) : parsed;
     if (!request.ok()) return Leave(request.status());
@@ -68,12 +72,6 @@ class Campaign final : public EpochCall {
   void OnDrained() override { Read(); }
   void OnReadsEnd() override { Leave(absl::OkStatus()); }
 
-  void OnAnswer(core::EpochIndication& indication) override {
-    v1::CampaignResponse response;
-    Fill(indication, response);
-    Respond(response);
-  }
-
   void Leave(absl::Status status) {
     // The answers to its earlier requests go first.
     lane_.Current();
@@ -82,12 +80,50 @@ class Campaign final : public EpochCall {
   }
 };
 
+class Campaign final : public CampaignStream<v1::CampaignRequest> {
+ public:
+  using CampaignStream::CampaignStream;
+
+ private:
+  void OnAnswer(core::EpochIndication& indication) override {
+    v1::CampaignResponse response;
+    Fill(indication, response);
+    Respond(response);
+  }
+};
+
+class Campaigns final : public CampaignStream<v1::CampaignsRequest> {
+ public:
+  using CampaignStream::CampaignStream;
+
+ private:
+  // All that one turn has for the client goes in one response.
+  void OnAnswer(core::EpochIndication& indication) override {
+    Append(indication, response_);
+    if (response_.has_answer()) return SendResponse();
+    if (!std::exchange(unsent_, true))
+      loop_.AfterTurn(WhileOpen([this] {
+        if (unsent_) SendResponse();
+      }));
+  }
+
+  void SendResponse() {
+    Respond(response_);
+    response_ = {};
+    unsent_ = false;
+  }
+
+  v1::CampaignsResponse response_;
+  bool unsent_ = false;
+};
+
 }  // namespace
 
 void ServeEpochs(ControlLane& lane) {
   Serve<GetEpoch>(kEpochService, "GetEpoch", lane);
   Serve<WatchEpochs>(kEpochService, "WatchEpochs", lane);
   Serve<Campaign>(kEpochService, "Campaign", lane);
+  Serve<Campaigns>(kEpochService, "Campaigns", lane);
 }
 
 }  // namespace epochcast::service

@@ -29,7 +29,7 @@ template <>
 struct PeerProtocol<core::EpochCore> {
   using Frame = internal::ControlFrame;
   static constexpr char kMethod[] = "Control";
-  static bool Replaceable(const internal::Heartbeat& /*heartbeat*/) { return true; }
+  static bool Replaceable(const internal::Heartbeat& heartbeat) { return !heartbeat.piece().awaited(); }
 };
 
 template <>

@@ -4,7 +4,7 @@ from functools import partial
 from signal import SIGKILL, SIGSTOP, SIGTERM
 
 from .cluster import Epochcast, EpochcastWithTls, System
-from .failover import holder_struck, leader_struck, many_elections, member_returns
+from .failover import holder_struck, leader_struck, many_elections, many_moves, member_returns
 from .growth import after_restarts, names_used_once, new_member, soak, stored
 from .machine import disk_alone
 from .neighbours import cold_replays, many_filters
@@ -97,15 +97,13 @@ RECOVERY = [
         "a holder's successor",
         {
             "holder killed": holder_struck(Epochcast, SIGKILL),
-            "its node killed": holder_struck(Epochcast, SIGKILL, its_node=True),
+            "its only node killed": holder_struck(Epochcast, SIGKILL, its_node=True),
             "holder resigns": holder_struck(Epochcast, SIGTERM),
-            "its node stopped": holder_struck(Epochcast, SIGTERM, its_node=True),
         },
         [
             Target("holder killed", "successor_ms", at_most=650),
-            Target("its node killed", "successor_ms", at_most=650),
+            Target("its only node killed", "successor_ms", at_most=650),
             Target("holder resigns", "successor_ms", at_most=20),
-            Target("its node stopped", "successor_ms", at_most=100),
         ],
         repeats=5,
     ),
@@ -118,6 +116,14 @@ RECOVERY = [
             Target("epochcast", "added_rss_mib", at_most=50),
             Target("epochcast", "all_failed_over_ms", at_most=10_000),
         ],
+        duration=5,
+        repeats=1,
+    ),
+    Measurement(
+        "moves",
+        "one client holds 10,000 elections at the default ttl, and its node is killed",
+        {"epochcast": many_moves},
+        [Target("epochcast", "core_percent", at_most=50), Target("epochcast", "leases_lost", at_most=0)],
         duration=5,
         repeats=1,
     ),

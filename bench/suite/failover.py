@@ -120,3 +120,15 @@ def many_elections(run: Run) -> Figures:
             "added_rss_mib": added_mib,
             "all_failed_over_ms": (successors.heard - struck) * 1e3,
         }
+
+
+def many_moves(run: Run) -> Figures:
+    with Epochcast(run) as cluster:
+        holder = cluster.generator("hold", [0, 1, 2], count=run.scaled(10_000))
+        holder.line()
+        time.sleep(2)
+        core_percent = busiest_core_percent(cluster, run.duration)
+        host = cluster.cli(0, "epochs", "--election", "election-0").json()["leader"]
+        cluster.kill(int(host.removeprefix("n")))
+        time.sleep(2)
+        return {"core_percent": core_percent, "leases_lost": holder.finish()["leases_lost"]}

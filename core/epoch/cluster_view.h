@@ -10,9 +10,14 @@ namespace epochcast::core {
 struct ClusterView {
   struct Peer {
     BootId boot;
-    Instant current_at =
-        kLongAgo;               // When its table was last confirmed. The next heartbeat echoes that one's send time.
-    Instant echoed = kLongAgo;  // The latest of this node's send times that came back with its table.
+    // When a piece of its table last came. The next heartbeat echoes that one's send time.
+    Instant current_at = kLongAgo;
+    // The latest of this node's send times that came back with all that the peer acknowledges.
+    Instant echoed = kLongAgo;
+    // The latest that came back with its whole table.
+    Instant table_as_of = kLongAgo;
+    // It is a voter, and its table is whole and from after it heard this boot.
+    bool vouches = false;
     bool old_leases_may_run = false;
   };
 

@@ -1,19 +1,27 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "core/epoch/cluster_view.h"
+#include "core/epoch/promise.h"
 #include "core/epoch/stance.h"
 #include "core/storage/key_value.h"
 
 namespace epochcast::core {
 
+// Names one candidate on this node, and rises with each. 0 in the cluster's own election.
+using Ticket = Number<struct TicketTag>;
+
 // What a node stands for while it is a candidate.
 struct Bid {
-  CallId call;  // 0 in the cluster's own election.
+  Ticket ticket;
   Duration lease{};
   Holder holder;
+  ClaimId claim;
+  Move move;
 };
 
 struct Lease {
@@ -27,8 +35,9 @@ struct Forgotten {
   EpochTs by_peers;  // Starting above this spares a new name a refusal.
 };
 
-// One node's part in one leased election (E3 to E5). A leader holds the lease while a majority has promised to
-// acknowledge nobody else. Everything here follows from the peers' stances and the time, so Step may run at any moment.
+// One node's part in one leased election (E3 to E6). A leader holds the lease while a majority has promised to
+// acknowledge no other holder. Everything here follows from the peers' stances and the time, so Step may run at any
+// moment.
 class Election {
  public:
   explicit Election(std::string key) : key_(std::move(key)) {}
@@ -42,10 +51,28 @@ class Election {
   // Erases the election from the store, and returns the timestamp that the node must go on remembering.
   EpochTs Fold(Write& out);
 
-  void SetStance(Slot peer, std::optional<Stance> stance) { peers_[peer] = std::move(stance); }
+  void SetStance(Slot peer, std::optional<Stance> stance);
+  const Stance& StanceOf(Slot peer) const;
+  // An equal value that the election already has, or else this one. Values may be large, and rarely differ.
+  Holder Share(Holder value);
 
-  // An offer stands until its lease lapses or `bid` names another call, so keep the bid while a grant runs.
+  // Comes before each choice of a bid, and so before each step.
+  void LearnWhatIsOver(const ClusterView& view);
+  // An offer stands until its lease lapses or `bid` has another ticket, so keep the bid while a grant runs.
   void Step(const ClusterView& view, const Bid* bid, Forgotten forgotten, Write& out);
+  // Lengthens a running lease by the latest echoes, at far less cost than a step. False if none runs.
+  bool Renew(const ClusterView& view);
+
+  // Whether this node or a peer has a running promise to the claim that `bid` asks to move.
+  bool Backs(const Bid& bid, const ClusterView& view) const;
+  // A move is offered only once: an acknowledgement from before its release must never count again.
+  bool HasSpent(const Bid& bid) const { return bid.move && bid.ticket == last_move_ && !offer_; }
+  // The client took a grant while its old lease ran, which proves that the epoch has had no successor.
+  void OnMoveTaken(Ticket ticket);
+  // The holder of `ts` has stopped its work, so promises to it end, whichever hosts they were made through.
+  void OnResigned(EpochTs ts) { over_ts_ = std::max(over_ts_, ts); }
+  bool IsOver(EpochTs ts) const { return ts <= over_ts_; }
+  bool KnowsWasHeld(EpochTs ts) const { return ts == record_.shown_ts || ts == over_ts_ + 1; }
 
   const Stance& stance() const { return stance_; }
   std::optional<Lease> lease() const;
@@ -61,36 +88,43 @@ class Election {
 
  private:
   struct Record {
+    Binding binding() const { return {promised.ts, claim}; }
+
     EpochTs last_ts;
     EpochTs shown_ts;
     OfferId promised;
     Duration lease{};
+    ClaimId claim;
   };
   struct OwnOffer {
     Offer offer;
-    CallId call;
+    Ticket ticket;
+    bool held = false;
     Instant held_until = kLongAgo;
   };
 
-  const Stance& StanceOf(Slot peer) const;
   bool Before(Instant deadline, const ClusterView& view);
   bool SpokeRecently(Slot peer, const ClusterView& view);
+  bool Bound(const ClusterView& view) { return Before(promise_.until(), view) || offer_; }
+  bool promise_synced() const { return synced_.promised == record_.promised; }
 
   void ReviewOffer(const ClusterView& view, const Bid* bid);
   void CountAcknowledgements(const ClusterView& view);
   void ReviewPromise(const ClusterView& view);
+  bool NoPeerIsBound(const ClusterView& view) const;
+  void OfferMove(const ClusterView& view, const Bid& bid, Write& out);
   std::optional<Sighting> SightFirstHand(const ClusterView& view);
   std::optional<Sighting> FindIncumbent(const ClusterView& view, std::optional<Sighting> first_hand);
   Slot HighestCandidate(const ClusterView& view, bool stands) const;
   void Lead(const ClusterView& view, const Bid& bid, EpochTs above, Write& out);
   void Follow(Slot leader, const ClusterView& view, Write& out);
   void Show(const std::optional<Sighting>& incumbent, EpochTs forgotten, const ClusterView& view, Write& out);
-  void Promise(OfferId id, Duration lease, const ClusterView& view, Write& out);
+  void MakeOffer(const Offer& offer, Ticket ticket, const ClusterView& view, Write& out);
+  bool PromiseTo(OfferId id, const Offer& offer, const ClusterView& view, Write& out);
+  void ErasePromise(const ClusterView& view, Write& out);
   void Release();
+  void GiveWay();
   void Store(const ClusterView& view, Write& out);
-
-  const std::string key_;
-  BySlot<std::optional<Stance>> peers_;
 
   // The record changes only while no write of it is pending, so it is either `synced_` or one step ahead.
   Record record_;
@@ -98,16 +132,22 @@ class Election {
   WriteId written_;
   bool stored_ = false;
 
-  // The promise is for `record_.promised`. While it is renewing, each heartbeat from that leader extends it.
-  Instant promised_until_ = kLongAgo;
+  // It is to `record_.binding()`. While it is renewing, each heartbeat from its host extends it.
+  Promise promise_;
   bool renewing_ = false;
   Instant quiet_until_ = kLongAgo;
   std::optional<OwnOffer> offer_;
+  Ticket last_move_;
+  EpochTs over_ts_;
 
   Stance stance_;
   std::optional<Sighting> shown_;
   Instant deadline_ = kNever;
   bool busy_ = false;
+
+  const std::string key_;
+  std::weak_ptr<const std::string> latest_value_;
+  BySlot<std::optional<Stance>> peers_;
 };
 
 }  // namespace epochcast::core

@@ -2,10 +2,18 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "core/coverage.h"
+#include "core/limits.h"
 #include "core/storage/records.h"
 
 namespace epochcast::core {
+namespace {
+
+// A table with more names than this is swept less often than once per heartbeat.
+constexpr size_t kManyNames = 1000;
+
+}  // namespace
 
 HostedElection::HostedElection(std::string election_name)
     : name(std::move(election_name)), election(keys::Of(keys::Kind::kElection, name)) {}
@@ -13,7 +21,7 @@ HostedElection::HostedElection(std::string election_name)
 ElectionTable::ElectionTable(const Config& config, const KeyValueReader& store, Instant now)
     : config_(config),
       own_bid_{.lease = config.lease},
-      sync_(config.budgets.remembered_removals),
+      feed_(config.budgets),
       forgotten_ts_(LoadNumber(store, keys::Kind::kForgottenTs)) {
   Publish(Open(""));
   LoadEach<internal::ElectionRecord>(store, keys::Kind::kElection, [&](std::string_view key, const auto& record) {
@@ -24,45 +32,45 @@ ElectionTable::ElectionTable(const Config& config, const KeyValueReader& store, 
   });
 }
 
-bool ElectionTable::Receive(Slot from, const internal::Heartbeat& heartbeat, bool echo_valid) {
-  using Span = TableSync<std::string>::Span;
-  const Span span = sync_.Receive(from, heartbeat.span(), echo_valid);
-  if (span == Span::kGap) return false;
+TableFeed::Arrival ElectionTable::Receive(Slot from, const internal::Heartbeat& heartbeat) {
+  const TableFeed::Arrival arrival = feed_.Receive(from, heartbeat);
+  if (!arrival.usable) return arrival;
   peers_forgotten_ts_ = std::max(peers_forgotten_ts_, EpochTs(heartbeat.forgotten_ts()));
-  if (span == Span::kUnchanged) return true;
+  if (arrival.afresh) ClearStances(from);
+  if (!arrival.news) return arrival;
 
-  if (span == Span::kWhole) ClearStances(from);
-  for (const internal::ElectionEntry& entry : heartbeat.elections()) {
-    HostedElection& hosted = Open(entry.name());
-    hosted.election.SetStance(from, Stance::FromEntry(entry, config_.everyone()));
-    Queue(hosted);
-  }
-  for (const std::string& name : heartbeat.removed_elections()) {
+  for (const std::string& name : heartbeat.piece().removed()) {
     if (const auto found = elections_.find(name); found != elections_.end()) {
       found->second.election.SetStance(from, std::nullopt);
       Queue(found->second);
     }
   }
-  return true;
+  for (const internal::ElectionEntry& entry : heartbeat.piece().elections()) Apply(from, entry);
+  return arrival;
 }
 
-void ElectionTable::Send(Slot to, bool heard, internal::Heartbeat& heartbeat) const {
+void ElectionTable::Apply(Slot from, const internal::ElectionEntry& entry) {
+  HostedElection& hosted = Open(entry.name());
+  Stance stance = Stance::FromEntry(entry, config_.everyone());
+  if (entry.same_holders()) {
+    const Stance& before = hosted.election.StanceOf(from);
+    if (stance.offer) stance.offer->holder = before.offered();
+    if (stance.sighting) stance.sighting->holder = before.sighted();
+  }
+  hosted.election.SetStance(from, std::move(stance));
+  Queue(hosted);
+}
+
+bool ElectionTable::Send(Slot to, bool listens, uint64_t serial_echo, internal::Heartbeat& heartbeat) {
   heartbeat.set_forgotten_ts(forgotten_ts_.value());
-  sync_.Send(to, heard, *heartbeat.mutable_span(), [&](const std::string& name) {
-    if (const HostedElection* hosted = Find(name); hosted != nullptr && hosted->published) {
-      internal::ElectionEntry& entry = *heartbeat.add_elections();
-      entry.set_name(name);
-      hosted->published->ToEntry(entry);
-    } else if (heartbeat.span().since() != 0) {
-      heartbeat.add_removed_elections(name);
-    }
-  });
+  feed_.AddEcho(to, heartbeat);
+  return listens && feed_.AddPiece(to, serial_echo, heartbeat);
 }
 
 void ElectionTable::Forget(Slot peer, const ClusterView& view, EpochEffects& out) {
   // First with its stances, so that leases get the benefit of its last echo.
   StepDue(/*all=*/true, view, out);
-  sync_.Forget(peer);
+  feed_.Forget(peer);
   ClearStances(peer);
   StepDue(/*all=*/true, view, out);
 }
@@ -92,33 +100,47 @@ const HostedElection* ElectionTable::Find(const std::string& name) const {
   return found == elections_.end() ? nullptr : &found->second;
 }
 
+absl::Status ElectionTable::CheckRoomFor(const std::string& name) const {
+  if (live_ < kMaxElections || name.empty()) return absl::OkStatus();
+  if (const HostedElection* hosted = Find(name); hosted != nullptr && hosted->live) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat(config_.NameOf(config_.self), " has reached its limit of ", kMaxElections, " live elections"));
+}
+
 void ElectionTable::Step(HostedElection& hosted, const ClusterView& view, EpochEffects& out) {
   Election& election = hosted.election;
   const bool own = hosted.name.empty();
-  if (!hosted.published) election.StartAbove(forgotten_ts_);
-  const Bid* bid = !own ? hosted.candidates.Choose(view.now, out) : stopping_ ? nullptr : &own_bid_;
+  if (!hosted.row.stance()) election.StartAbove(forgotten_ts_);
+  election.LearnWhatIsOver(view);
+  const Bid* bid = !own ? hosted.candidates.Choose(election, view, out) : stopping_ ? nullptr : &own_bid_;
   if (!own && view.old_leases_may_run) bid = nullptr;
   election.Step(view, bid, own ? Forgotten() : Forgotten{forgotten_ts_, peers_forgotten_ts_}, out.write);
 
   if (election.writing()) writing_.push_back(hosted.name);
-  if (const std::optional<Lease> lease = election.lease(); lease && !own) hosted.candidates.PromptChosen(*lease, out);
-  if (const std::optional<Sighting>& shown = election.shown(); !shown) {
-    if (hosted.watchers.shown()) hosted.watchers.Show(std::nullopt, out);
-  } else if (shown->ts != hosted.watchers.shown_ts()) {
-    hosted.watchers.Show(Epoch{shown->ts, shown->leader, shown->holder ? *shown->holder : ""}, out);
-  }
+  if (const std::optional<Lease> lease = election.lease(); lease && !own) hosted.candidates.OnLeaseHeld(*lease, out);
+  ShowEpoch(hosted, out);
 
   const bool live = !own && (election.busy() || !hosted.candidates.empty() || !hosted.watchers.calls().empty());
+  if (live || hosted.live || own) hosted.live_at = view.now;
   live_ = live_ + live - std::exchange(hosted.live, live);
-  if (live || own) hosted.live_at = view.now;
   // A name lingers so that peers see its release, and until no sighting of its past can pass as recent, even second
   // hand.
   if (view.now < hosted.live_at + 2 * config_.lease) {
     Publish(hosted);
-  } else if (hosted.published) {
+  } else if (hosted.row.stance()) {
     Fold(hosted, out.write);
   }
   next_sweep_ = std::min({next_sweep_, election.deadline(), hosted.candidates.deadline()});
+}
+
+void ElectionTable::ShowEpoch(HostedElection& hosted, EpochEffects& out) {
+  if (const std::optional<Sighting>& shown = hosted.election.shown(); !shown) {
+    if (hosted.watchers.shown()) hosted.watchers.Show(std::nullopt, out);
+  } else if (shown->ts != hosted.watchers.shown_ts()) {
+    hosted.watchers.Show(Epoch{shown->ts, shown->leader, shown->holder ? *shown->holder : ""}, out);
+  } else {
+    hosted.watchers.SetLeader(shown->leader);
+  }
 }
 
 void ElectionTable::StepDue(bool all, const ClusterView& view, EpochEffects& out) {
@@ -128,12 +150,12 @@ void ElectionTable::StepDue(bool all, const ClusterView& view, EpochEffects& out
   }
   // Renewals need no step. A sweep picks them up in time, so a heartbeat's cost does not grow with quiet elections.
   if (all || view.now >= next_sweep_) {
-    next_sweep_ = view.now + config_.heartbeat();
+    next_sweep_ = view.now + (elections_.size() > kManyNames ? config_.lease / 4 : config_.heartbeat());
     writing_.clear();
     for (auto entry = elections_.begin(); entry != elections_.end();) {
       HostedElection& hosted = entry->second;
       Step(hosted, view, out);
-      const bool vacant = !hosted.published && !hosted.election.HasStances(config_.peers());
+      const bool vacant = !hosted.row.stance() && !hosted.election.HasStances(config_.peers());
       entry = vacant ? elections_.erase(entry) : std::next(entry);
     }
   }
@@ -159,9 +181,8 @@ void ElectionTable::Queue(HostedElection& hosted) {
 }
 
 void ElectionTable::Publish(HostedElection& hosted) {
-  if (hosted.published == hosted.election.stance()) return;
-  hosted.published = hosted.election.stance();
-  sync_.Changed(hosted.name);
+  if (hosted.row.stance() == hosted.election.stance()) return;
+  feed_.Set(hosted.row, hosted.election.stance());
   changed_ = true;
 }
 
@@ -171,8 +192,7 @@ void ElectionTable::Fold(HostedElection& hosted, Write& out) {
     forgotten_ts_ = last_ts;
     PutNumber(keys::Kind::kForgottenTs, last_ts.value(), out);
   }
-  hosted.published.reset();
-  sync_.Removed(hosted.name);
+  feed_.Set(hosted.row, std::nullopt);
 }
 
 }  // namespace epochcast::core

@@ -3,13 +3,15 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "core/epoch/calls.h"
 #include "core/epoch/candidates.h"
 #include "core/epoch/election.h"
+#include "core/epoch/table_feed.h"
 #include "core/epoch/watchers.h"
-#include "core/membership/table_sync.h"
 
 namespace epochcast::core {
 
@@ -18,12 +20,12 @@ struct HostedElection {
   explicit HostedElection(std::string election_name);
 
   const std::string name;  // Empty for the cluster's own.
-  Election election;
   Candidates candidates;
+  Election election;
   Watchers watchers;
 
   // The rest is the table's.
-  std::optional<Stance> published;  // Nothing while the name is folded.
+  TableFeed::Row row{name};  // It has no stance while the name is folded.
   bool live = false;
   Instant live_at = kLongAgo;
   bool queued = false;
@@ -35,9 +37,10 @@ class ElectionTable {
  public:
   ElectionTable(const Config& config, const KeyValueReader& store, Instant now);
 
-  // Returns whether the heartbeat's table could be applied.
-  bool Receive(Slot from, const internal::Heartbeat& heartbeat, bool echo_valid);
-  void Send(Slot to, bool heard, internal::Heartbeat& heartbeat) const;
+  // For a heartbeat to this boot.
+  TableFeed::Arrival Receive(Slot from, const internal::Heartbeat& heartbeat);
+  // Only a peer that `listens` gets stances. Returns whether the heartbeat may echo its send time, as in TableFeed.
+  bool Send(Slot to, bool listens, uint64_t serial_echo, internal::Heartbeat& heartbeat);
   // Drops a peer's stances. `view` must still describe its old boot, which promises to it are counted from.
   void Forget(Slot peer, const ClusterView& view, EpochEffects& out);
   // For a learner: takes over every timestamp and promise that its lost disk may have had, and starts above `floor`.
@@ -46,8 +49,9 @@ class ElectionTable {
   // A hosted stays valid while it has a watcher or a candidate.
   HostedElection& Open(const std::string& name);
   const HostedElection* Find(const std::string& name) const;
+  absl::Status CheckRoomFor(const std::string& name) const;
   void Step(HostedElection& hosted, const ClusterView& view, EpochEffects& out);
-  // Steps the elections that have news or a deadline. With `all`, or once per heartbeat, steps every one.
+  // Steps the elections that have news or a deadline. With `all`, or now and then, steps every one.
   void StepDue(bool all, const ClusterView& view, EpochEffects& out);
   void OnSynced();
   // Gives up the cluster's own election, and every other as its holder lets go.
@@ -61,6 +65,8 @@ class ElectionTable {
 
  private:
   void Queue(HostedElection& hosted);
+  void Apply(Slot from, const internal::ElectionEntry& entry);
+  void ShowEpoch(HostedElection& hosted, EpochEffects& out);
   void ClearStances(Slot peer);
   void Publish(HostedElection& hosted);
   void Fold(HostedElection& hosted, Write& out);
@@ -68,7 +74,7 @@ class ElectionTable {
   const Config& config_;
   const Bid own_bid_;
   std::map<std::string, HostedElection> elections_;
-  TableSync<std::string> sync_;
+  TableFeed feed_;
   EpochTs forgotten_ts_;
   EpochTs peers_forgotten_ts_;
 

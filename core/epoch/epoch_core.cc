@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
+#include "core/coverage.h"
 #include "core/limits.h"
 
 namespace epochcast::core {
@@ -35,18 +36,26 @@ void EpochCore::OnPeerMessage(Slot from, Incoming&& message, Moment moment) {
     view_.peers[from] = {};
     echoes_[from].reset();
   }
+  if (!arrival.usable || !arrival.echoes_valid) return;
+  const TableFeed::Arrival piece = table_.Receive(from, message);
+  if (piece.wants_reply) membership_.Owe(SlotSet::Of(from));
   // An echo renews what the table acknowledges, in either direction, so it counts only together with that table.
-  if (!arrival.usable || !table_.Receive(from, message, arrival.echoes_valid)) return;
-  membership_.OnTableApplied(from, message.envelope(), moment.now);
-  eventual_.OnEntry(from, message.eventual());
-  echoes_[from] = message.sent_at();
+  if (piece.usable) ApplyHeartbeat(from, message, moment.now);
+}
+
+void EpochCore::ApplyHeartbeat(Slot from, const internal::Heartbeat& heartbeat, Instant now) {
+  membership_.OnTableApplied(from, heartbeat.envelope(), now);
+  eventual_.OnEntry(from, heartbeat.eventual());
+  echoes_[from] = heartbeat.sent_at();
   ClusterView::Peer& peer = view_.peers[from];
+  const bool whole = !heartbeat.piece().more();
   peer.boot = membership_.roster().BootOf(from);
-  peer.current_at = moment.now;
-  peer.old_leases_may_run = message.old_leases_may_run();
-  if (arrival.echoes_valid && message.has_sent_at_echo()) {
-    peer.echoed = std::clamp(Instant(Duration(message.sent_at_echo())), kLongAgo, moment.now);
-  }
+  peer.current_at = now;
+  peer.old_leases_may_run = heartbeat.old_leases_may_run();
+  peer.vouches = whole && heartbeat.envelope().standing() == internal::STANDING_VOTER;
+  if (!heartbeat.has_sent_at_echo()) return;
+  peer.echoed = std::clamp(Instant(Duration(heartbeat.sent_at_echo())), kLongAgo, now);
+  if (whole) peer.table_as_of = peer.echoed;
 }
 
 void EpochCore::OnLinkUp(Slot peer) { membership_.Owe(SlotSet::Of(peer)); }
@@ -131,61 +140,38 @@ internal::Heartbeat EpochCore::Compose(Slot to) {
   internal::Heartbeat heartbeat;
   membership_.Address(to, *heartbeat.mutable_envelope());
   heartbeat.set_sent_at(view_.now.time_since_epoch().count());
-  if (echoes_[to]) heartbeat.set_sent_at_echo(*echoes_[to]);
   heartbeat.set_old_leases_may_run(old_leases_.may_run());
   *heartbeat.mutable_eventual() = eventual_.entry();
-  table_.Send(to, membership_.hears().contains(to), heartbeat);
+  const bool listens = membership_.reaches().contains(to);
+  if (!table_.Send(to, listens, membership_.ReportOf(to).serial_echo, heartbeat)) {
+    if (listens) Reached(RarePath::kEchoWithheld);
+  } else if (echoes_[to]) {
+    heartbeat.set_sent_at_echo(*echoes_[to]);
+  }
+  // A census needs the whole table.
+  if (heartbeat.piece().more()) heartbeat.mutable_envelope()->clear_probe_echo();
   return heartbeat;
 }
 
 void EpochCore::Handle(CallId call, Watch& watch) {
   absl::Status status = CheckWatch(watch);
   status.Update(CheckServing(/*eventual=*/true));
-  status.Update(CheckRoomFor(watch.election));
+  status.Update(table_.CheckRoomFor(watch.election));
   if (!status.ok()) return End(call, status);
 
   HostedElection* hosted = watch.eventual ? nullptr : &table_.Open(watch.election);
-  calls_[call] = {hosted, /*campaigning=*/false};
+  watches_[call] = hosted;
   if (hosted == nullptr) return eventual_watchers_.Add(call, out_);
   hosted->watchers.Add(call, out_);
   table_.Step(*hosted, view_, out_);
 }
 
-void EpochCore::Handle(CallId call, Join& join) {
-  if (calls_.contains(call)) return End(call, absl::InvalidArgumentError("a campaign joins only once"));
-  if (absl::Status status = CheckJoin(join); !status.ok()) return End(call, status);
-  HostedElection& hosted = table_.Open(join.election);
-  calls_[call] = {&hosted, /*campaigning=*/true};
-  hosted.candidates.Add(
-      {call, join.ttl.value_or(config_.lease), std::make_shared<const std::string>(std::move(join.value))}, view_.now);
-  Handle(call, KeepAlive{join.sent_at});
-}
-
-void EpochCore::Handle(CallId call, KeepAlive keep_alive) {
-  const auto found = calls_.find(call);
-  if (found == calls_.end() || !found->second.campaigning) return;
-  HostedElection& hosted = *found->second.hosted;
-  // A grant that has run out must end its epoch before the client counts as awake again.
-  table_.Step(hosted, view_, out_);
-  hosted.candidates.Hear(call, view_.now);
-  table_.Step(hosted, view_, out_);
-  hosted.candidates.Answer(call, keep_alive.sent_at, hosted.election.lease(), view_.now, out_);
-}
-
-void EpochCore::Handle(CallId call, Resign /*resign*/) {
-  const auto found = calls_.find(call);
-  if (found == calls_.end() || !found->second.campaigning) return;
-  found->second.hosted->candidates.Resign(call);
-  End(call, absl::OkStatus());
-}
-
-void EpochCore::Handle(CallId call, Close /*close*/) {
-  const auto node = calls_.extract(call);
-  if (node.empty()) return;
-  HostedElection* hosted = node.mapped().hosted;
+void EpochCore::Handle(CallId call, Close close) {
+  const auto node = watches_.extract(call);
+  if (node.empty()) return campaigners_.Handle(call, close);
+  HostedElection* hosted = node.mapped();
   if (hosted == nullptr) return eventual_watchers_.Remove(call);
   hosted->watchers.Remove(call);
-  hosted->candidates.Remove(call);
   table_.Step(*hosted, view_, out_);
 }
 
@@ -194,26 +180,19 @@ void EpochCore::End(CallId call, absl::Status status) {
   out_.Indicate(call, Ended{std::move(status)});
 }
 
-// Sends clients elsewhere when this node can do nothing for them. A holder stays for as long as its grant runs.
+// Sends clients elsewhere when this node can do nothing for them.
 void EpochCore::DismissClients() {
-  if (calls_.empty()) return;
-  const absl::Status leased = CheckServing(/*eventual=*/false);
-  absl::Status campaigns = leased;
-  campaigns.Update(membership_.CheckQuorate(view_.now));
+  const absl::Status campaigns = CheckTakesCandidates();
   if (campaigns.ok()) return;
+  campaigners_.Dismiss(campaigns);
 
-  const auto end_all = [&](const auto calls, const absl::Status& status) {
-    if (status.ok()) return;
-    for (const CallId call : calls) End(call, status);
-  };
-  end_all(eventual_watchers_.calls(), CheckServing(/*eventual=*/true));
-  for (const auto& [name, hosted] : table_.elections()) {
-    end_all(hosted.candidates.NotHolding(), campaigns);
+  const absl::Status leased = CheckServing(/*eventual=*/false);
+  const absl::Status eventual = CheckServing(/*eventual=*/true);
+  if (leased.ok()) return;
+  for (const auto& [call, hosted] : std::map(watches_)) {
     // A node that is cut off cannot vouch for an epoch. One that stops leaves its watchers to ask another.
-    if (!leased.ok() && !stopping_ && hosted.watchers.shown()) {
-      for (const CallId call : hosted.watchers.calls()) out_.Indicate(call, Shown{});
-    }
-    end_all(hosted.watchers.calls(), leased);
+    if (hosted != nullptr && !stopping_ && hosted->watchers.shown()) out_.Indicate(call, Shown{});
+    if (const absl::Status& status = hosted != nullptr ? leased : eventual; !status.ok()) End(call, status);
   }
 }
 
@@ -222,29 +201,9 @@ absl::Status EpochCore::CheckServing(bool eventual) const {
   return eventual && !membership_.stalled() ? membership_.CheckVoter() : membership_.CheckConnected(view_.now);
 }
 
-absl::Status EpochCore::CheckJoin(const Join& join) const {
-  if (join.election.empty()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the election name is empty: give it 1 to ", kMaxNameBytes, " bytes"));
-  }
-  absl::Status status = CheckSize("the election name", join.election.size(), kMaxNameBytes);
-  status.Update(CheckSize("the value", join.value.size(), kMaxValueBytes));
-  if (join.ttl && (*join.ttl < config_.lease || *join.ttl > kMaxLease)) {
-    status.Update(absl::InvalidArgumentError(absl::StrCat("the ttl is ", Format(*join.ttl),
-                                                          ", and must be from the node's lease of ",
-                                                          Format(config_.lease), " to 60s")));
-  }
-  status.Update(CheckServing(/*eventual=*/false));
-  status.Update(membership_.CheckQuorate(view_.now));
-  status.Update(CheckRoomFor(join.election));
-  return status;
-}
-
-absl::Status EpochCore::CheckRoomFor(const std::string& election) const {
-  const HostedElection* hosted = table_.Find(election);
-  if (table_.live() < kMaxElections || election.empty() || (hosted != nullptr && hosted->live)) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat(config_.NameOf(config_.self), " has reached its limit of ", kMaxElections, " live elections"));
+absl::Status EpochCore::CheckTakesCandidates() const {
+  const absl::Status serving = CheckServing(/*eventual=*/false);
+  return serving.ok() ? membership_.CheckQuorate(view_.now) : serving;
 }
 
 absl::StatusOr<std::optional<Epoch>> EpochCore::Current(const Watch& watch) const {
@@ -263,9 +222,10 @@ EpochStatus EpochCore::status() const {
   EpochStatus status{.epoch = own.watchers.shown(),
                      .leader_changes = leader_changes_,
                      .elections = table_.live(),
-                     .names = table_.elections().size()};
+                     .names = table_.elections().size(),
+                     .watchers = watches_.size(),
+                     .candidates = campaigners_.candidates()};
   if (const std::optional<Lease> lease = own.election.lease()) status.lease_left = lease->until - view_.now;
-  for (const auto& [id, call] : calls_) ++(call.campaigning ? status.candidates : status.watchers);
   return status;
 }
 

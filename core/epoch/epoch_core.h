@@ -6,6 +6,7 @@
 #include "absl/status/statusor.h"
 #include "core/config.h"
 #include "core/epoch/calls.h"
+#include "core/epoch/campaigners.h"
 #include "core/epoch/election_table.h"
 #include "core/epoch/eventual_sequence.h"
 #include "core/epoch/old_leases.h"
@@ -49,29 +50,25 @@ class EpochCore {
 
   // What a Watch would show first.
   absl::StatusOr<std::optional<Epoch>> Current(const Watch& watch) const;
-  // After Stop: every holder has resigned or lost, and the heartbeats that say so have been handed out.
+  // After Stop: every holder has moved, resigned or lost, and the heartbeats that say so have been handed out.
   bool stopped() const;
   ClusterId cluster() const { return membership_.roster().cluster(); }
   EpochStatus status() const;
 
  private:
-  struct Call {
-    HostedElection* hosted;  // Null for the eventual sequence.
-    bool campaigning;
-  };
-
   void Handle(CallId call, Watch& watch);
-  void Handle(CallId call, Join& join);
-  void Handle(CallId call, KeepAlive keep_alive);
-  void Handle(CallId call, Resign);
+  void Handle(CallId call, Join& join) { campaigners_.Handle(call, join, CheckTakesCandidates()); }
+  void Handle(CallId call, Campaigns& request) { campaigners_.Handle(call, request, CheckTakesCandidates()); }
+  void Handle(CallId call, KeepAlive keep_alive) { campaigners_.Handle(call, keep_alive); }
+  void Handle(CallId call, Resign resign) { campaigners_.Handle(call, resign); }
   void Handle(CallId call, Close);
   void End(CallId call, absl::Status status);
   void DismissClients();
 
   absl::Status CheckServing(bool eventual) const;
-  absl::Status CheckJoin(const Join& join) const;
-  absl::Status CheckRoomFor(const std::string& election) const;
+  absl::Status CheckTakesCandidates() const;
 
+  void ApplyHeartbeat(Slot from, const internal::Heartbeat& heartbeat, Instant now);
   void Survey(Instant now);
   void Learn(Moment moment);
   void NoteOwnEpoch();
@@ -88,7 +85,8 @@ class EpochCore {
   Watchers eventual_watchers_;
   ElectionTable table_;
   OldLeases old_leases_;
-  std::map<CallId, Call> calls_;
+  Campaigners campaigners_{table_, view_, out_};
+  std::map<CallId, HostedElection*> watches_;  // Null for the eventual sequence.
 
   std::optional<Instant> census_since_;
   EpochTs noted_ts_;

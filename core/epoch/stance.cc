@@ -14,7 +14,7 @@ Duration LeaseOf(uint64_t micros) { return Duration(std::min<uint64_t>(micros, k
 }  // namespace
 
 OfferId OfferId::FromRecord(const internal::OfferId& record) {
-  return {Slot(record.leader()), BootId(record.boot_id()), EpochTs(record.ts())};
+  return {Slot(record.leader()), BootId(record.boot_id()), EpochTs(record.ts()), record.moves()};
 }
 
 internal::OfferId OfferId::ToRecord() const {
@@ -22,6 +22,7 @@ internal::OfferId OfferId::ToRecord() const {
   record.set_leader(leader.value());
   record.set_boot_id(boot.value());
   record.set_ts(ts.value());
+  record.set_moves(moves);
   return record;
 }
 
@@ -32,35 +33,49 @@ Stance Stance::FromEntry(const internal::ElectionEntry& entry, SlotSet members) 
       .last_ts = EpochTs(entry.last_ts()),
       .lease = LeaseOf(entry.lease_micros()),
       .acknowledged = OfferId::FromRecord(entry.acknowledged()),
+      .over_ts = EpochTs(entry.over_ts()),
   };
+  if (entry.has_bound()) stance.bound = Binding{EpochTs(entry.bound().ts()), ClaimId(entry.bound().claim())};
   if (const internal::Offer& offer = entry.offer(); offer.ts() != 0) {
-    stance.offer = Offer{EpochTs(offer.ts()), LeaseOf(offer.lease_micros()), offer.holding(), Share(offer.holder())};
+    stance.offer = Offer{EpochTs(offer.ts()),   LeaseOf(offer.lease_micros()), offer.holding(),
+                         Share(offer.holder()), ClaimId(offer.claim()),        offer.moves()};
   }
   if (const internal::Sighting& seen = entry.sighting(); members.contains(Slot(seen.leader()))) {
-    stance.sighting = Sighting{Slot(seen.leader()), EpochTs(seen.ts()), Share(seen.holder()), seen.recent()};
+    stance.sighting = Sighting{Slot(seen.leader()), EpochTs(seen.ts()), Share(seen.holder()),
+                               seen.recent(),       seen.holding(),     seen.moves()};
   }
   return stance;
 }
 
-void Stance::ToEntry(internal::ElectionEntry& entry) const {
+void Stance::ToEntry(bool with_holders, internal::ElectionEntry& entry) const {
+  entry.set_same_holders(!with_holders);
   entry.set_candidate(candidate);
   entry.set_trusted(trusted.value());
   entry.set_last_ts(last_ts.value());
   entry.set_lease_micros(lease.count());
+  entry.set_over_ts(over_ts.value());
+  if (bound) {
+    entry.mutable_bound()->set_ts(bound->ts.value());
+    entry.mutable_bound()->set_claim(bound->claim.value());
+  }
   if (acknowledged.ts) *entry.mutable_acknowledged() = acknowledged.ToRecord();
   if (offer) {
     internal::Offer& out = *entry.mutable_offer();
     out.set_ts(offer->ts.value());
     out.set_lease_micros(offer->lease.count());
     out.set_holding(offer->holding);
-    if (offer->holder) out.set_holder(*offer->holder);
+    out.set_claim(offer->claim.value());
+    out.set_moves(offer->moves);
+    if (with_holders && offer->holder) out.set_holder(*offer->holder);
   }
   if (sighting) {
     internal::Sighting& out = *entry.mutable_sighting();
     out.set_leader(sighting->leader.value());
     out.set_ts(sighting->ts.value());
     out.set_recent(sighting->recent);
-    if (sighting->holder) out.set_holder(*sighting->holder);
+    out.set_holding(sighting->holding);
+    out.set_moves(sighting->moves);
+    if (with_holders && sighting->holder) out.set_holder(*sighting->holder);
   }
 }
 

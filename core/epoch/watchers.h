@@ -21,6 +21,9 @@ class Watchers {
     for (const CallId call : calls_) out.Indicate(call, Shown{shown_});
   }
 
+  // The holder has moved, which is no event.
+  void SetLeader(Slot leader) { shown_->leader = leader; }
+
   const std::optional<Epoch>& shown() const { return shown_; }
   // 0 with no leader. One timestamp names one epoch.
   EpochTs shown_ts() const { return shown_ ? shown_->ts : EpochTs(); }

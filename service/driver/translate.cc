@@ -1,7 +1,5 @@
 #include "service/driver/translate.h"
 
-#include <algorithm>
-#include <chrono>
 #include <span>
 
 #include "core/broadcast/logs/payloads.h"
@@ -32,37 +30,6 @@ core::Publication ToPublication(const Message& message, const Payloads& payloads
   }
   publication.after_positions = core::Frontier(std::move(positions));
   return publication;
-}
-
-// Clamps far outside every limit, so that the core refuses an absurd value rather than an overflowed one.
-core::Duration ToDuration(const google::protobuf::Duration& duration) {
-  constexpr int64_t kFarSeconds = 1'000'000'000;
-  return std::chrono::seconds(std::clamp<int64_t>(duration.seconds(), -kFarSeconds, kFarSeconds)) +
-         std::chrono::duration_cast<core::Duration>(std::chrono::nanoseconds(duration.nanos()));
-}
-
-void FillDuration(core::Duration duration, google::protobuf::Duration& out) {
-  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(duration);
-  out.set_seconds(seconds.count());
-  out.set_nanos(static_cast<int32_t>(std::chrono::nanoseconds(duration - seconds).count()));
-}
-
-void FillTerms(const core::Terms& terms, v1::CampaignResponse& response) {
-  FillDuration(terms.ttl, *response.mutable_ttl());
-  FillDuration(terms.renew_every, *response.mutable_renew_every());
-}
-
-template <class Response>
-void FillEpoch(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named, Response& response) {
-  response.Clear();
-  if (!epoch) {
-    response.mutable_no_leader();
-    return;
-  }
-  v1::StartEpoch& start = *response.mutable_start_epoch();
-  start.set_ts(epoch->ts.value());
-  start.set_leader(config.NameOf(epoch->leader));
-  start.set_holder(named ? epoch->holder : start.leader());
 }
 
 }  // namespace
@@ -149,56 +116,5 @@ void Fill(const core::Page& page, bool compact_cursors, v1::SubscribeResponse& r
 }
 
 void Fill(const core::Page& page, v1::TrimResponse& response) { response.set_oldest_cursor(page.cursor); }
-
-core::Watch ToCore(const v1::GetEpochRequest& request) {
-  return {.election = request.election(), .eventual = request.eventual()};
-}
-
-core::Watch ToCore(const v1::WatchEpochsRequest& request) {
-  return {.election = request.election(), .eventual = request.eventual()};
-}
-
-absl::StatusOr<core::EpochRequest> ToCore(const v1::CampaignRequest& request, bool first) {
-  if (first != request.has_join()) {
-    return absl::InvalidArgumentError("a campaign sends `join` as its first request, and only then");
-  }
-  if (request.has_keep_alive()) return core::KeepAlive{.sent_at = request.sent_at()};
-  if (request.has_resign()) return core::Resign{};
-  if (!request.has_join()) return absl::InvalidArgumentError("the request has none of `join`, `keep_alive`, `resign`");
-
-  core::Join join{.election = request.join().election(), .value = request.join().value(), .sent_at = request.sent_at()};
-  if (request.join().has_ttl()) join.ttl = ToDuration(request.join().ttl());
-  return join;
-}
-
-void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named,
-          v1::GetEpochResponse& response) {
-  FillEpoch(epoch, config, named, response);
-}
-
-void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named,
-          v1::WatchEpochsResponse& response) {
-  FillEpoch(epoch, config, named, response);
-}
-
-void Fill(const core::EpochIndication& indication, v1::CampaignResponse& response) {
-  response.Clear();
-  if (const auto* grant = std::get_if<core::Grant>(&indication)) {
-    response.mutable_grant()->set_ts(grant->ts.value());
-    response.mutable_grant()->set_sent_at(grant->sent_at);
-    FillDuration(grant->valid_for, *response.mutable_grant()->mutable_valid_for());
-    FillTerms(grant->terms, response);
-  } else if (const auto* waiting = std::get_if<core::Waiting>(&indication)) {
-    response.mutable_waiting();
-    FillTerms(waiting->terms, response);
-  } else if (const auto* lost = std::get_if<core::Lost>(&indication)) {
-    response.mutable_lost()->set_ts(lost->ts.value());
-  } else if (std::holds_alternative<core::Prompt>(indication)) {
-    response.mutable_prompt();
-  } else {
-    core::Check(std::holds_alternative<core::Stopping>(indication), "a campaign gets only its own indications");
-    response.mutable_stopping();
-  }
-}
 
 }  // namespace epochcast::service

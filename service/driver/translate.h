@@ -30,6 +30,7 @@ core::Watch ToCore(const v1::GetEpochRequest& request);
 core::Watch ToCore(const v1::WatchEpochsRequest& request);
 // INVALID_ARGUMENT if the request is empty or out of turn. The host then ends the stream, and tells the core Close.
 absl::StatusOr<core::EpochRequest> ToCore(const v1::CampaignRequest& request, bool first);
+absl::StatusOr<core::EpochRequest> ToCore(const v1::CampaignsRequest& request, bool first);
 
 // `named` says that the election has a name, and so a holder other than its leader.
 void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named,
@@ -38,5 +39,7 @@ void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, b
           v1::WatchEpochsResponse& response);
 // `indication` is neither Shown nor Ended.
 void Fill(const core::EpochIndication& indication, v1::CampaignResponse& response);
+// Adds an indication of a shared call, other than Ended. A response is full once it has an answer.
+void Append(const core::EpochIndication& indication, v1::CampaignsResponse& response);
 
 }  // namespace epochcast::service

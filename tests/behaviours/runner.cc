@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "epochcast/client.h"
 
 namespace epochcast {
@@ -40,6 +41,11 @@ struct Command {
   BroadcastOptions ForBroadcast() const {
     return {.topic = Option("topic"), .key = Option("key"), .after = List("after")};
   }
+  CampaignOptions ForCampaign() const {
+    CampaignOptions campaign{.value = Option("value")};
+    if (options.contains("ttl")) campaign.ttl = absl::Seconds(std::stod(Option("ttl")));
+    return campaign;
+  }
 
   std::vector<std::string> words;
   std::map<std::string, std::string> options;
@@ -65,7 +71,9 @@ class Runner {
     if (name == "epoch") return GetEpoch(command.Word(1));
     if (name == "leader") return NextLeader();
     if (name == "elected") return WaitUntilElected(absl::Seconds(std::stod(command.Word(1, "inf"))));
-    if (name == "valid") return lease_->Valid() ? "yes" : "no";
+    if (name == "tokens") return SumOfTokens();
+    if (name == "lasts") absl::SleepFor(absl::Seconds(std::stod(command.Word(1))));
+    if (name == "valid" || name == "lasts") return lease_->Valid() ? "yes" : "no";
     if (name == "lost") return WaitForLoss();
     if (name == "status") return NodeName();
     if (name == "trim") return Trim(command.Word(1));
@@ -78,6 +86,8 @@ class Runner {
       watch_ = client_.WatchEpochs({.election = command.Word(1)});
     } else if (name == "campaign") {
       StartCampaign(command);
+    } else if (name == "campaigns") {
+      StartCampaigns(command);
     } else if (name == "resign") {
       campaign_->Resign();
     } else if (name == "close") {
@@ -129,9 +139,24 @@ class Runner {
     return Plain(watch_->status());
   }
 
+  void StartCampaigns(const Command& command) {
+    for (int number = 0; number < std::stoi(command.Word(2)); ++number) {
+      many_.push_back(client_.Campaign(absl::StrCat(command.Word(1), number), command.ForCampaign()));
+    }
+  }
+
+  Answer SumOfTokens() {
+    uint64_t sum = 0;
+    for (Campaign& campaign : many_) {
+      const absl::StatusOr<Lease> lease = campaign.WaitUntilElected();
+      if (!lease.ok()) return lease.status();
+      sum += lease->token();
+    }
+    return absl::StrCat(sum);
+  }
+
   void StartCampaign(const Command& command) {
-    CampaignOptions options{.value = command.Option("value")};
-    if (command.options.contains("ttl")) options.ttl = absl::Seconds(std::stod(command.Option("ttl")));
+    CampaignOptions options = command.ForCampaign();
     options.on_lost = [this](const Lease& lease) {
       const std::lock_guard lock(mutex_);
       losses_.push_back(lease.token());
@@ -175,6 +200,7 @@ class Runner {
   Message last_message_;
   std::optional<EpochWatch> watch_;
   std::optional<Campaign> campaign_;
+  std::vector<Campaign> many_;
   std::optional<Lease> lease_;
 };
 

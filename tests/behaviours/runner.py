@@ -58,6 +58,16 @@ class Runner:
     async def campaign(self, election, value="", ttl=None):
         self.candidacy = self.client.campaign(election, value=value, ttl=ttl and float(ttl), on_lost=self.losses.put)
 
+    async def campaigns(self, prefix, count, ttl=None):
+        self.many = [self.client.campaign(f"{prefix}{number}", ttl=ttl and float(ttl)) for number in range(int(count))]
+
+    async def tokens(self):
+        return [sum([(await done(campaign.wait_until_elected())).token for campaign in self.many])]
+
+    async def lasts(self, seconds):
+        await asyncio.sleep(float(seconds))
+        return await self.valid()
+
     async def elected(self, seconds=None):
         self.lease = await done(self.candidacy.wait_until_elected(seconds and float(seconds)))
         return [self.lease.token]

@@ -160,8 +160,11 @@ TEST(EpochChecker, FindsATimestampThatFalls) {
 
 TEST(EpochChecker, FindsTwoLeadersOrHoldersUnderOneTimestamp) {
   const WatchLog first{.election = "job", .shown = {{.ts = 4, .leader = "n1", .holder = "x"}}};
-  const WatchLog second{.election = "job", .shown = {{.ts = 4, .leader = "n2", .holder = "x"}}};
+  const WatchLog moved{.election = "job", .shown = {{.ts = 4, .leader = "n2", .holder = "x"}}};
+  const WatchLog second{.election = "job", .shown = {{.ts = 4, .leader = "n1", .holder = "y"}}};
+  EXPECT_EQ(Verdict({.watches = {first, moved}}), "");
   EXPECT_THAT(Verdict({.watches = {first, second}}), StartsWith("E1"));
+  EXPECT_THAT(Verdict({.watches = {{.shown = first.shown}, {.shown = moved.shown}}}), StartsWith("E1"));
   EXPECT_THAT(Verdict({.watches = {first}, .tenures = {{"job", "y", 4}}}), StartsWith("E1"));
 }
 
@@ -170,6 +173,12 @@ TEST(EpochChecker, FindsSettledNodesThatDisagreeOrHaveNoEpoch) {
   EXPECT_EQ(Verdict({.watches = {first, first, {.shown = {{.ts = 2}}}}}), "");
   EXPECT_THAT(Verdict({.watches = {first, {.shown = {{.ts = 2}}, .settled = true}}}), StartsWith("E2"));
   EXPECT_THAT(Verdict({.watches = {{.shown = {Shown{}}, .settled = true}}}), StartsWith("E2"));
+}
+
+TEST(EpochChecker, FindsAHolderThatLostThoughItCouldReachASoundNode) {
+  const Tenure tenure{"job", "x", 4, Time(10), Time(20)};
+  EXPECT_EQ(Verdict({.tenures = {tenure}, .fair_spells = {{Time(12), Time(20)}, {Time(21), Time(30)}}}), "");
+  EXPECT_THAT(Verdict({.tenures = {tenure}, .fair_spells = {{Time(12), Time(21)}}}), StartsWith("E6"));
 }
 
 TEST(EpochChecker, FindsHoldersThatOverlapOrTokensThatDoNotRise) {

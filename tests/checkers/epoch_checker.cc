@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -18,13 +19,17 @@ std::string Describe(const Shown& shown) {
   return shown.ts == 0 ? "no leader" : absl::StrCat(shown.ts, " under ", shown.leader, " for '", shown.holder, "'");
 }
 
+std::string Seconds(Time time) { return std::to_string(std::chrono::duration<double>(time).count()); }
+
 std::string Describe(const Tenure& tenure) {
-  const auto seconds = [](Time time) { return std::to_string(std::chrono::duration<double>(time).count()); };
-  return absl::StrCat("'", tenure.holder, "' held token ", tenure.ts, " from ", seconds(tenure.from), " to ",
-                      seconds(tenure.until));
+  return absl::StrCat("'", tenure.holder, "' held token ", tenure.ts, " from ", Seconds(tenure.from), " to ",
+                      Seconds(tenure.until));
 }
 
-bool SameEpoch(const Shown& a, const Shown& b) { return a.ts == b.ts && a.leader == b.leader && a.holder == b.holder; }
+// In a named election the leader is only the node that hosts the holder.
+bool SameEpoch(const WatchLog& watch, const Shown& a, const Shown& b) {
+  return a.ts == b.ts && a.holder == b.holder && (a.leader == b.leader || !watch.election.empty());
+}
 
 absl::Status TimestampsRise(const EpochHistory& history) {
   for (const WatchLog& watch : history.watches) {
@@ -42,13 +47,18 @@ absl::Status TimestampsRise(const EpochHistory& history) {
 }
 
 // Only other nodes can lose sight of a holder. The leader's own shows no leader once the lease is over, or just before
-// it ends the stream.
+// it ends the stream. Only a move can bring the epoch back there.
 absl::Status LapsedEpochsStayOver(const EpochHistory& history) {
+  std::set<std::pair<std::string, uint64_t>> moved;
+  for (const Tenure& tenure : history.tenures) {
+    if (!tenure.election.empty() && !tenure.stayed) moved.emplace(tenure.election, tenure.ts);
+  }
   for (const WatchLog& watch : history.watches) {
     uint64_t led = 0;
     for (const Shown& shown : watch.shown) {
       if (shown.opens_stream) led = 0;
       if (shown.ts == 0 || shown.leader != watch.node || std::exchange(led, shown.ts) != shown.ts) continue;
+      if (moved.contains({watch.election, shown.ts})) continue;
       return Violation("E1: ", Describe(watch), " led ", shown.ts, " again after it had lapsed");
     }
   }
@@ -61,7 +71,7 @@ absl::Status TimestampNamesOneLeader(const EpochHistory& history) {
     for (const Shown& shown : watch.shown) {
       if (shown.ts == 0) continue;
       const Shown& first = epochs.try_emplace({watch.election, watch.eventual, shown.ts}, shown).first->second;
-      if (!SameEpoch(first, shown)) {
+      if (!SameEpoch(watch, first, shown)) {
         return Violation("E1: ", Describe(watch), " showed ", Describe(shown), ", but there was ", Describe(first));
       }
     }
@@ -85,7 +95,7 @@ absl::Status SettledNodesAgree(const EpochHistory& history) {
       return Violation("E2: ", Describe(watch), " ended with no epoch");
     }
     const WatchLog& first = *firsts.try_emplace({watch.election, watch.eventual}, &watch).first->second;
-    if (!SameEpoch(first.shown.back(), watch.shown.back())) {
+    if (!SameEpoch(watch, first.shown.back(), watch.shown.back())) {
       return Violation("E2: ", Describe(watch), " ended with ", Describe(watch.shown.back()), ", but on ", first.node,
                        " with ", Describe(first.shown.back()));
     }
@@ -108,11 +118,23 @@ absl::Status HoldersFollowEachOther(const EpochHistory& history) {
   return absl::OkStatus();
 }
 
+absl::Status HoldersOutliveTheirNodes(const EpochHistory& history) {
+  for (const FairSpell& spell : history.fair_spells) {
+    for (const Tenure& tenure : history.tenures) {
+      if (tenure.election.empty() || tenure.let_go || tenure.until < spell.from || tenure.until >= spell.until)
+        continue;
+      return Violation("E6: in '", tenure.election, "', ", Describe(tenure),
+                       ", though it could reach a sound node from ", Seconds(spell.from), " to ", Seconds(spell.until));
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status Check(const EpochHistory& history) {
-  for (const auto check :
-       {HoldersFollowEachOther, TimestampsRise, LapsedEpochsStayOver, TimestampNamesOneLeader, SettledNodesAgree}) {
+  for (const auto check : {HoldersFollowEachOther, TimestampsRise, LapsedEpochsStayOver, TimestampNamesOneLeader,
+                           SettledNodesAgree, HoldersOutliveTheirNodes}) {
     if (absl::Status status = check(history); !status.ok()) return status;
   }
   return absl::OkStatus();

@@ -99,11 +99,20 @@ struct Tenure {
   uint64_t ts = 0;
   Time from{};
   Time until{};
+  bool stayed = false;  // It is known never to have asked for a move.
+  bool let_go = false;  // Its client resigned or died.
+};
+
+// A span in which every holder's client ran, and could get in time to a node that reached a majority of voters.
+struct FairSpell {
+  Time from{};
+  Time until{};
 };
 
 struct EpochHistory {
   std::deque<WatchLog> watches;
   std::deque<Tenure> tenures;
+  std::vector<FairSpell> fair_spells;
 };
 
 }  // namespace epochcast::checkers

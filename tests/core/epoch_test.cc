@@ -40,7 +40,10 @@ class MemberB : public ::testing::Test {
 
 class ElectionTest : public MemberB {
  protected:
-  void Step(const Bid* standing_for = nullptr) { election.Step(around, standing_for, {}, out.write); }
+  void Step(const Bid* standing_for = nullptr) {
+    election.LearnWhatIsOver(around);
+    election.Step(around, standing_for, {}, out.write);
+  }
   void Settle(const Bid* standing_for = nullptr) {
     Step(standing_for);
     Sync();
@@ -165,6 +168,116 @@ TEST_F(ElectionTest, IsNoCandidateAfterARestartUntilItsStoredLeaseHasPassed) {
   EXPECT_EQ(election.stance().offer.value().ts, EpochTs(11));
 }
 
+// A holds the lease for a client with a claim, under the token 1, and C would take it over.
+class MoveTest : public ElectionTest {
+ protected:
+  static constexpr ClaimId kClaim{7};
+
+  MoveTest() {
+    Hosts(kA, 0);
+    Settle();
+    Settle();
+  }
+  void Hosts(Slot host, uint64_t moves, ClaimId claim = kClaim) {
+    around.peers[host].current_at = around.now;
+    election.SetStance(
+        host, Stance{.last_ts = EpochTs(1), .offer = Offer{EpochTs(1), 500ms, moves == 0, nullptr, claim, moves}});
+  }
+  void Releases(Slot host) { election.SetStance(host, Stance{.last_ts = EpochTs(1)}); }
+  Slot acknowledged_host() const { return election.stance().acknowledged.leader; }
+  bool bound() const { return election.stance().bound.has_value(); }
+
+  const Bid move{Ticket(1), 500ms, nullptr, kClaim, {EpochTs(1), 1}};
+};
+
+TEST_F(MoveTest, AVoterFollowsItsHolderAtOnceAndWithNoWrite) {
+  Hosts(kC, 1);
+  Step();
+  EXPECT_EQ(acknowledged_host(), kC);
+  EXPECT_TRUE(out.write.empty());
+}
+
+TEST_F(MoveTest, AVoterFollowsNeitherAnotherClaimNorAnEarlierMove) {
+  Hosts(kC, 1, ClaimId(8));
+  Settle();
+  EXPECT_FALSE(acknowledged_host());
+
+  Hosts(kC, 2);
+  Settle();
+  election.SetStance(kC, std::nullopt);
+  Hosts(kA, 1);
+  Settle();
+  EXPECT_FALSE(acknowledged_host());
+}
+
+TEST_F(MoveTest, TheNewHostsReleaseLeavesWhatWasPromisedToTheOldOne) {
+  election.SetStance(kA, std::nullopt);
+  around.now += 100ms;
+  Hosts(kC, 1);
+  Settle();
+  Releases(kC);
+
+  around.now += 399ms;
+  Settle();
+  EXPECT_TRUE(bound());
+  around.now += 1ms;
+  Settle();
+  EXPECT_FALSE(bound());
+}
+
+TEST_F(MoveTest, TheOldHostsReleaseLeavesWhatWasPromisedToTheNewOneAlsoAfterARestart) {
+  Hosts(kC, 1);
+  Settle();
+  Releases(kA);
+  election.SetStance(kC, std::nullopt);
+  Settle();
+  EXPECT_TRUE(bound());
+
+  election.Recover(Load<internal::ElectionRecord>(store, "key"), around.now);
+  Settle();
+  EXPECT_TRUE(bound());
+}
+
+TEST_F(MoveTest, AResignationEndsWhatWasPromisedToEveryHost) {
+  Hosts(kC, 1);
+  Settle();
+  election.SetStance(kC, Stance{.last_ts = EpochTs(1), .over_ts = EpochTs(1)});
+  Settle();
+  EXPECT_FALSE(bound());
+  EXPECT_FALSE(election.shown());
+}
+
+TEST_F(MoveTest, ANewHostCountsOnlyWhatAcknowledgesItsOwnOffer) {
+  around.peers[kC].echoed = around.now;
+  election.SetStance(kC, Stance{.acknowledged = {kA, BootId(1), EpochTs(1)}});
+  Settle(&move);
+  EXPECT_FALSE(election.lease());
+
+  election.SetStance(kC, Stance{.acknowledged = {kB, config.boot_id, EpochTs(1), 1}});
+  Step(&move);
+  EXPECT_EQ(election.lease().value().ts, EpochTs(1));
+  EXPECT_FALSE(election.stance().offer.value().holding) << "only the client knows that there has been no successor";
+}
+
+TEST_F(MoveTest, AHostThatGivesWayShowsNoReleaseUntilItsLeaseWouldHaveEnded) {
+  around.now += 400ms;
+  around.peers[kC].echoed = around.now;
+  election.SetStance(kC, Stance{.acknowledged = {kB, config.boot_id, EpochTs(1), 1}});
+  Settle(&move);
+  Hosts(kC, 2);
+  Step(&move);
+  EXPECT_FALSE(election.lease());
+  Releases(kC);
+
+  around.now += 489ms;
+  Settle(&move);
+  EXPECT_FALSE(election.stance().offer);
+  EXPECT_FALSE(election.stance().HasReleased(EpochTs(1)));
+  around.now += 1ms;
+  Settle(&move);
+  EXPECT_TRUE(election.stance().HasReleased(EpochTs(1)));
+}
+
 class EventualSequenceTest : public MemberB {
  protected:
   void Hears(Slot peer, Slot trusted, uint64_t last_ts) {
@@ -204,30 +317,29 @@ TEST_F(EventualSequenceTest, JumpsAboveAFollowerButNotAboveARival) {
   EXPECT_EQ(Settle(), 101);
 }
 
-class CandidatesTest : public ::testing::Test {
+class CandidatesTest : public MemberB {
  protected:
-  static constexpr CallId kFirst{1};
-  static constexpr CallId kSecond{2};
+  static constexpr Ticket kFirst{1};
+  static constexpr Ticket kSecond{2};
 
-  CandidatesTest() {
-    candidates.Add({kFirst, 500ms}, now);
-    candidates.Add({kSecond, 5s}, now);
-    candidates.Choose(now, out);
+  CandidatesTest() { ChosenAt(0ms); }
+  Ticket ChosenAt(Duration later) {
+    around.now = now + later;
+    return candidates.Choose(election, around, told)->ticket;
   }
-  CallId ChosenAt(Duration later) { return candidates.Choose(now + later, out)->call; }
-  void GrantFirst() { candidates.Answer(kFirst, 42, Lease{EpochTs(3), now + 400ms}, now, out); }
+  std::optional<Grant> GrantFirst() { return candidates.Answer(first, Lease{EpochTs(3), now + 400ms}); }
 
-  const Instant now{10s};
+  const Instant now = around.now;
+  Election election{"key"};
   Candidates candidates;
-  EpochEffects out;
+  Candidate& first = candidates.Add({.bid = {kFirst, 500ms}, .heard_at = now});
+  Candidate& second = candidates.Add({.bid = {kSecond, 5s}, .heard_at = now});
+  EpochEffects told;
 };
 
 TEST_F(CandidatesTest, AGrantEndsBeforeTheNodesLeaseAndGoesToOneClient) {
-  GrantFirst();
-  candidates.Answer(kSecond, 43, Lease{EpochTs(3), now + 400ms}, now, out);
-
-  EXPECT_EQ(std::get<Grant>(out.indications.at(0).second).valid_for, 392ms);
-  EXPECT_TRUE(std::holds_alternative<Waiting>(out.indications.at(1).second));
+  EXPECT_EQ(GrantFirst().value().valid_for, 392ms);
+  EXPECT_FALSE(candidates.Answer(second, Lease{EpochTs(3), now + 400ms}));
 }
 
 TEST_F(CandidatesTest, AClosedStreamIsNoResignation) {
@@ -239,7 +351,8 @@ TEST_F(CandidatesTest, AClosedStreamIsNoResignation) {
 
 TEST_F(CandidatesTest, AResignationHandsOverAtOnce) {
   GrantFirst();
-  candidates.Resign(kFirst);
+  candidates.Resign(first, election, around);
+  candidates.Remove(kFirst);
   EXPECT_EQ(ChosenAt(0ms), kSecond);
 }
 

@@ -97,7 +97,11 @@ bool RunLane(std::string_view input) {
   typename Core::Incoming message;
   if (!core::ParseRecord(input, message)) return false;
   // A restarted node takes only a whole table, and the samples are changes.
-  message.mutable_span()->set_since(0);
+  if constexpr (std::is_same_v<Core, core::EpochCore>) {
+    message.mutable_piece()->set_since(0);
+  } else {
+    message.mutable_span()->set_since(0);
+  }
   Boot<Core>(Record().midway, {message, message});
   return true;
 }

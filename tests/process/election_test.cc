@@ -84,6 +84,8 @@ TEST_P(Elections, F4_TokensRiseAcrossTheDeathOfEveryNode) {
 
   for (int round = 0; round < 2; ++round) {
     for (Node* node : cluster.nodes()) node->LosePower();
+    // A holder would keep its token through a quick restart.
+    if (election.named()) election.ExpectHolderKnowsOfLoss(epoch);
     cluster.StartAll();
     epoch = election.AwaitSuccessor(epoch);
   }
@@ -190,15 +192,18 @@ TEST_P(Elections, F8_AHolderThatGetsSigtermHandsOverWithoutWaitingOutItsLease) {
   election.AwaitSuccessor(first, cluster.Without(cluster[first.leader]));
 }
 
-TEST(NamedElection, F8_ANodeThatGetsSigtermTellsItsHolderAndHandsOver) {
+TEST(NamedElection, AHolderWhoseNodeGetsSigtermMovesWithoutWaitingForARenewal) {
   Cluster cluster({.lease = kEndlessLease});
-  Election election(cluster, {.name = "jobs"});
+  Election election(cluster, {.name = "jobs", .roaming = true});
   const Epoch first = election.AwaitHolder();
+  Node& host = cluster[first.leader];
 
-  cluster[first.leader].process().Stop();
+  host.process().Stop();
 
-  election.AwaitSuccessor(first, cluster.Without(cluster[first.leader]));
-  election.ExpectHolderKnowsOfLoss(first);
+  Client client({cluster.Without(host).front()->endpoint()});
+  Await("another node hosts the holder",
+        [&] { return Must(client.GetEpoch({.election = "jobs"})).leader != first.leader; });
+  EXPECT_EQ(Must(client.GetEpoch({.election = "jobs"})).ts, first.ts);
 }
 
 TEST(NamedElection, F8_ANodeThatGetsSigtermLetsTheLeaseOfASilentHolderRunOut) {
@@ -264,17 +269,16 @@ TEST_P(Elections, AKilledHolderHasASuccessor) {
   EXPECT_NE(election.AwaitSuccessor(first, cluster.Without(cluster[first.leader])).holder, first.holder);
 }
 
-TEST(NamedElection, ACandidateWhoseNodeDiesIsElectedThroughAnother) {
-  Cluster cluster;
+TEST(NamedElection, AHolderKeepsItsTokenAgainstRivalsWhenItsNodeIsCutOff) {
+  Cluster cluster({.lease = kSturdyLease});
   Election election(cluster, {.name = "jobs", .roaming = true});
   const Epoch first = election.AwaitHolder();
-  for (Candidate& candidate : election.candidates()) {
-    if (candidate.value() != first.holder) candidate.process().Stop();
-  }
 
-  cluster[first.leader].Kill();
+  cluster.Isolate(cluster[first.leader]);
 
-  EXPECT_EQ(election.AwaitSuccessor(first, cluster.Without(cluster[first.leader])).holder, first.holder);
+  std::this_thread::sleep_for(2 * cluster.lease());
+  const Epoch later = election.AwaitHolder(cluster.Without(cluster[first.leader]));
+  EXPECT_EQ(later.ts, first.ts);
 }
 
 TEST(OwnElection, APublisherOnAnotherNodeDoesNotWaitForTheDeadLeadersSuccessor) {

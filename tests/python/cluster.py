@@ -39,7 +39,7 @@ class Cluster:
         self.lease = "1s"
         self.flags = {name: [] for name in self.names}
         self.tls = None
-        self.routes = {}  # Where peers dial a member, if that is not its own port.
+        self.routes = {}  # Where peers dial a member, if that is not its own port: by its name, or by (peer, name).
 
     def endpoint(self, name):
         return f"{self.host}:{self._port + self.names.index(name)}"
@@ -62,11 +62,14 @@ class Cluster:
     def wipe(self, name):
         shutil.rmtree(self.data_dir(name))
 
+    def _route(self, source, to):
+        return self.routes.get((source, to)) or self.routes.get(to) or self.peer_address(to)
+
     def start(self, *names):
         """Starts or restarts these nodes, or all, and waits until each can take a broadcast."""
-        members = ",".join(f"{name}={self.routes.get(name, self.peer_address(name))}" for name in self.names)
         self._check_for_crashes()
         for name in names or self.names:
+            members = ",".join(f"{to}={self._route(name, to)}" for to in self.names)
             self.nodes[name] = self._spawn(
                 *(EPOCHCAST, "serve", "--name", name, "--data-dir", self.data_dir(name), "--lease", self.lease),
                 *("--listen", self.endpoint(name), "--peer-listen", self.peer_address(name), "--members", members),

@@ -11,7 +11,7 @@ class Relay:
         """`pick` returns the endpoint for each new connection."""
         self._pick, self._rate = pick, bytes_per_second
         self._server = socket.create_server(address)
-        self._sockets = [self._server]
+        self._sockets = []
         self.endpoint = "{}:{}".format(*self._server.getsockname())
         self._frozen = False
         # What the client has sent on each connection.
@@ -22,22 +22,31 @@ class Relay:
         """Stops reading, and leaves the connections open."""
         self._frozen = True
 
+    def reset(self):
+        """Ends the connections, and a freeze."""
+        connections, self._sockets = self._sockets, []
+        self._frozen = False
+        _close_all(connections)
+
     def close(self):
-        for each in self._sockets:
-            with contextlib.suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
-            each.close()
+        _close_all([self._server, *self._sockets])
 
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                client = self._server.accept()[0]
-                host, port = self._pick().split(":")
-                node = socket.create_connection((host, int(port)))
-                self._sockets += [client, node]
-                self.sent.append(bytearray())
-                for way in ((client, node, self.sent[-1]), (node, client, bytearray())):
-                    threading.Thread(target=self._copy, args=way, daemon=True).start()
+                self._connect(self._server.accept()[0])
+
+    def _connect(self, client):
+        host, port = self._pick().split(":")
+        try:
+            node = socket.create_connection((host, int(port)))
+        except ConnectionError:
+            client.close()
+            return
+        self._sockets += [client, node]
+        self.sent.append(bytearray())
+        for way in ((client, node, self.sent[-1]), (node, client, bytearray())):
+            threading.Thread(target=self._copy, args=way, daemon=True).start()
 
     def _copy(self, source, sink, record):
         with contextlib.suppress(OSError):
@@ -51,3 +60,10 @@ class Relay:
                     time.sleep(len(piece) / self._rate)
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)
+
+
+def _close_all(sockets):
+    for each in sockets:
+        with contextlib.suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+        each.close()

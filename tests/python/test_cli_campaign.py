@@ -1,10 +1,11 @@
 """`campaign`, with and without a command, as users run it."""
 
+import os
 import signal
 
 import pytest
 
-from processes import eventually, is_running
+from processes import EPOCHCAST, eventually, is_running
 
 # Prints its token, its own id and its child's. Neither heeds SIGTERM, and both end with their input.
 STUBBORN_JOB = ["sh", "-c", 'trap "" TERM; exec 3<&0; cat <&3 & echo "job $EPOCHCAST_TOKEN $$ $!"; wait']
@@ -43,8 +44,9 @@ def test_a_signal_resigns(node, client, number):
 def test_after_a_loss_it_campaigns_again(cluster):
     holder = cluster.spawn("campaign", "jobs", "--json")
     token = elected(holder)
-    cluster.kill("n1")
+    cluster.kill()
     assert holder.json()["event"] == "lost"
+    cluster.start()
     assert elected(holder) > token
 
 
@@ -95,6 +97,28 @@ def test_it_resigns_only_once_the_command_is_gone(node):
     assert node.json("epochs", "--election", "jobs") == [epoch]
     holder.close_input()
     assert successor.wait() == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
+@pytest.mark.parametrize("cause", ["signal", "loss"])
+def test_a_command_that_cannot_be_stopped_is_never_taken_for_gone(node, spawn, cause):
+    job = ["setpriv", "--reuid", "65534", "sh", "-c", "echo job; read -r _"]
+    without_the_right_to_kill = ["setpriv", "--bounding-set", "-kill"]
+    command = [*without_the_right_to_kill, EPOCHCAST, "campaign", "jobs", "--ttl", "3s", "--", *job]
+    holder = spawn(*command, env=node.environment)
+    holder.line_starting("job")
+    eventually(lambda: "runs as another user" in holder.errors(), "a warning")
+    (epoch,) = node.json("epochs", "--election", "jobs")
+
+    holder.signal(signal.SIGTERM) if cause == "signal" else node.kill()
+    # The fourth warning comes after the time at which a process that is stuck would exit.
+    warnings = 4 if cause == "signal" else 1
+    eventually(lambda: holder.errors().count("CANNOT STOP THE COMMAND") >= warnings, "repeated warnings")
+    assert holder.running()
+    if cause == "signal":
+        assert node.json("epochs", "--election", "jobs") == [epoch]
+    holder.write(b"\n")
+    assert holder.wait() == (0 if cause == "signal" else 75)
 
 
 @pytest.mark.parametrize(

@@ -165,12 +165,12 @@ def test_a_holder_keeps_its_lease_while_another_thread_computes(client):
     assert lease.valid()
 
 
-def test_a_stopping_node_hands_over_only_once_the_work_has_stopped(cluster):
+def test_a_holder_whose_only_node_stops_loses_and_may_resign_from_its_callback(cluster):
     events = queue.SimpleQueue()
     with epochcast.Client(cluster.endpoint("n1")) as holder, epochcast.Client(cluster.endpoint("n2")) as rival:
 
         def stop_work(lease):
-            events.put((lease.valid(), successor.lease))
+            events.put(lease.valid())
             campaign.resign()  # It must not wait for the callback that calls it.
             events.put("resigned")
 
@@ -178,7 +178,7 @@ def test_a_stopping_node_hands_over_only_once_the_work_has_stopped(cluster):
         lease = campaign.wait_until_elected(PATIENCE)
         successor = rival.campaign("jobs")
         cluster.nodes["n1"].stop()
-        assert [events.get(timeout=PATIENCE) for _ in range(2)] == [(False, None), "resigned"]
+        assert [events.get(timeout=PATIENCE) for _ in range(2)] == [False, "resigned"]
         assert successor.wait_until_elected(PATIENCE).token > lease.token
 
 

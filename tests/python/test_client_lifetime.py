@@ -58,7 +58,7 @@ def test_closing_does_not_wait_for_a_thread_that_could_not_start(node, monkeypat
     lease = campaign.wait_until_elected(PATIENCE)
     monkeypatch.setattr("epochcast._connections.Connections.spawn", fail)
     with pytest.raises(RuntimeError) as raised:  # Its traceback keeps the second campaign alive.
-        client.campaign("others")
+        client.campaign("others", timeout=PATIENCE)
     node.nodes["n1"].freeze()
     eventually(lambda: not lease.valid(), "the lease to run out")
     with pytest.raises(epochcast.InternalError, match=str(raised.value)):

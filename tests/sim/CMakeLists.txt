@@ -4,10 +4,12 @@ add_library(
   clients/leaders.cc
   clients/publisher.cc
   clients/reader.cc
+  clients/stock_candidate.cc
   clients/watcher.cc
   disasters/drill.cc
   disasters/operator.cc
   disasters/users.cc
+  lone_fault.cc
   nemesis.cc
   simulation.cc
   workload.cc
@@ -29,7 +31,7 @@ set_tests_properties(simulate PROPERTIES TIMEOUT 1200)
 epochcast_test(
   scenarios_test
   SOURCES scenarios/broadcast_test.cc scenarios/disk_test.cc scenarios/election_test.cc scenarios/eventual_test.cc
-          scenarios/restore_test.cc scenarios/sim_cluster.cc
+          scenarios/move_test.cc scenarios/restore_test.cc scenarios/sim_cluster.cc
   LIBRARIES epochcast_sim)
 
 add_test(NAME mutants_apply COMMAND ${PROJECT_SOURCE_DIR}/scripts/mutate --check)

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "tests/sim/disasters/drill.h"
+#include "tests/sim/lone_fault.h"
 #include "tests/sim/nemesis.h"
 #include "tests/sim/workload.h"
 
@@ -31,6 +32,8 @@ core::Budgets DrawBudgets(Random& random) {
   shrink(budgets.page_bytes, {1, 200, 1000});
   shrink(budgets.steps_per_turn, {1, 2, 8});
   shrink(budgets.remembered_removals, {1, 2});
+  shrink(budgets.remembered_names, {1, 2});
+  shrink(budgets.table_bytes, {100, 300});
   shrink(budgets.remembered_publishers, {1, 2});
   budgets.checkpoint_bytes = random.OneOf({1, 200, 1000});
   return budgets;
@@ -60,7 +63,7 @@ class Simulation {
  public:
   Simulation(World& world, std::optional<int> nodes)
       : world_(world),
-        sheltered_(world.random().Chance(0.2)),
+        sheltered_(world.random().Chance(0.3)),
         stage_(world, DrawCluster(world.random(), nodes, sheltered_)),
         cluster_(stage_.cluster()),
         workload_(stage_, /*steady_holders=*/sheltered_) {
@@ -73,7 +76,8 @@ class Simulation {
 
   void Run() {
     cluster_.Start(cluster_.everyone());
-    sheltered_ ? StrikeAMinority() : StrikeEveryone();
+    const bool outlives_one = cluster_.everyone().size() >= 3 && world_.random().Chance(0.4);
+    !sheltered_ ? StrikeEveryone() : outlives_one ? StrikeInTurn() : StrikeAMinority();
     nemesis_->Stop();
     workload_.WindDown();
     DemandRecovery();
@@ -115,6 +119,25 @@ class Simulation {
       world_.RunFor(world_.random().Between(0ms, 200ms));
     }
     probe.Close();
+  }
+
+  // E6: holders keep their tokens while one node after another fails, most often one that hosts them.
+  void StrikeInTurn() {
+    Await("E5: a new cluster has no holder", [this] { return AllReady() && EpochsAgree(); });
+    const Time from = world_.now();
+    Random& random = world_.random();
+    while (world_.now() < kFaultsEnd && world_.failure().empty() && unmet_.empty()) {
+      const std::vector<Candidate*>& candidates = workload_.candidates();
+      const bool aims = !candidates.empty() && random.Chance(0.7);
+      Node& victim = cluster_[aims ? random.Pick(candidates)->node() : random.Member(cluster_.everyone())];
+      const LoneFault fault = kLoneFaults[random.Below(std::size(kLoneFaults))];
+      StrikeAlone(cluster_, victim, fault, random.Spread(10ms, 2500ms));
+      Await("a running node does not become ready", [this] { return AllReady(); });
+      // A wiped member counts only once it has waited out the longest ttl.
+      world_.RunFor(fault == LoneFault::kWipe ? 2200ms : random.Between(150ms, 600ms));
+    }
+    stage_.ledger().epochs.fair_spells.push_back({from, world_.now()});
+    nemesis_.emplace(cluster_, SlotSet());
   }
 
   void DemandRecovery() {

@@ -38,6 +38,7 @@ Workload::Workload(Stage& stage, bool steady_holders)
 void Workload::WindDown() {
   winding_down_ = true;
   for (Reader* reader : readers_) reader->Hurry();
+  for (StockCandidate* candidate : stock_candidates_) candidate->Leave(/*resigns=*/random_.Chance(0.5));
   for (Candidate* candidate : candidates_) {
     candidate->process().Resume();
     candidate->Campaign();
@@ -73,6 +74,10 @@ void Workload::AddElection(const std::string& name, bool steady_holders) {
     candidate.Campaign();
     if (!steady_holders) Repeat(random_.OneOf({500ms, 1500ms, 4000ms}), [this, &candidate] { Disturb(candidate); });
   }
+  if (steady_holders || random_.Chance(0.6)) return;
+  auto& stock = stage_.Add<StockCandidate>(name + "-stock", everyone_, name, random_.OneOf({800ms, 2000ms}));
+  stock_candidates_.push_back(&stock);
+  Repeat(3s, [this, &stock] { stock.process().Pause(random_.Spread(20ms, 2s)); });
 }
 
 // Its clients come and go, so that the name is folded and taken up again.

@@ -6,6 +6,7 @@
 #include "tests/sim/clients/candidate.h"
 #include "tests/sim/clients/publisher.h"
 #include "tests/sim/clients/reader.h"
+#include "tests/sim/clients/stock_candidate.h"
 #include "tests/sim/clients/watcher.h"
 #include "tests/sim/stage.h"
 
@@ -52,6 +53,7 @@ class Workload {
   std::vector<KeyedSender*> keyed_senders_;
   std::vector<Reader*> readers_;
   std::vector<Candidate*> candidates_;
+  std::vector<StockCandidate*> stock_candidates_;
   std::vector<Watcher*> watchers_;
   std::vector<std::string> elections_;
 };

@@ -44,8 +44,8 @@ struct CampaignOptions {
   std::function<void(const Lease&)> on_granted;
 };
 
-// A candidacy. It stands again after each loss, through whichever node works, until it is resigned or destroyed.
-// Any thread may use it.
+// A candidacy. Its lease moves to another node if its own fails. It stands again after each loss, until it is resigned
+// or destroyed. Any thread may use it.
 class Campaign {
  public:
   class Impl;

@@ -1,14 +1,16 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
-#include "client/logic/candidacy.h"
+#include "client/logic/candidacies.h"
 #include "tests/sim/clients/client.h"
 
 namespace epochcast::sim {
 
-// Campaigns through the library's Candidacy, with its name as the value. The ledger gets the longest tenure that it
+// Campaigns through the library's Candidacies, with its name as the value. The ledger gets the longest tenure that it
 // could claim: from the first grant until the last runs out on its own clock, or until it resigns.
 class Candidate final : public Client {
  public:
@@ -24,19 +26,26 @@ class Candidate final : public Client {
   uint64_t token() const;
   // The node that it last campaigned through.
   Slot node() const { return node_; }
+  // How often it has asked a node to continue its lease.
+  int moves() const { return moves_; }
   const std::string& election() const { return election_; }
 
  private:
   void Advance() override;
-  void OnIndication(const core::EpochIndication& indication);
+  void OpenLine(client::CampaignLine::Id line, core::EpochRequest request);
+  void CloseLine(client::CampaignLine::Id line);
+  void OnIndication(client::CampaignLine::Id line, const core::EpochIndication& indication);
   void RecordTerm();
-  void ResignStream();
+  void RecordRequest(const v1::CampaignsRequest& request);
 
   std::string election_;
   std::optional<Duration> ttl_;
-  std::optional<client::Candidacy> candidacy_;
+  std::optional<client::Candidacies> candidacies_;
+  client::Candidacies::Id id_ = 0;
+  bool resigned_ = false;
   int campaigns_ = 0;
-  std::shared_ptr<Call<core::EpochCore>> call_;
+  int moves_ = 0;
+  std::map<client::CampaignLine::Id, std::shared_ptr<Call<core::EpochCore>>> calls_;
   Slot node_;
   checkers::Tenure* tenure_ = nullptr;
 };

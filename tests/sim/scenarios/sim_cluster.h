@@ -65,6 +65,10 @@ class SimCluster {
   // By its store, and so without running.
   bool HasDeliveredAny(char node);
 
+  template <class Kind, class... Arguments>
+  Kind& Add(std::string name, SlotSet endpoints, Arguments&&... arguments) {
+    return stage_.Add<Kind>(std::move(name), endpoints, std::forward<Arguments>(arguments)...);
+  }
   Watcher& Watch(char node, core::Watch watch = {});
   // A candidate that knows only the given nodes.
   Candidate& Campaign(std::string_view through, const std::string& election,

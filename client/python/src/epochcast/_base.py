@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from . import _arguments as check
+from ._campaign_group import CampaignGroup
 from ._candidate import Candidate, reporting_loss
 from ._causality import CausalPast
 from ._connections import Connections
@@ -52,6 +53,8 @@ class BaseClient:
         self._lock = new_lock()
         self._closed = False
         self._sessions: weakref.WeakSet[Session[Any]] = weakref.WeakSet()
+        # Campaigns that give up after the same time share a stream.
+        self._campaign_groups: weakref.WeakValueDictionary[float, CampaignGroup] = weakref.WeakValueDictionary()
         self._publisher = self._start(Publisher(self._connections, self._past, timeout, window_messages, window_bytes))
         # Its threads would otherwise keep the connection of a client that nobody closes.
         weakref.finalize(self, self._publisher.abandon).atexit = False
@@ -124,13 +127,22 @@ class BaseClient:
     ) -> Candidate:
         if not check.election(election):
             raise InvalidArgumentError("the election's name is empty; it takes 1 to 255 bytes")
-        request = epoch_pb2.CampaignRequest()
-        request.join.election, request.join.value = election, check.text("value", value, check.MAX_VALUE_BYTES)
+        join = epoch_pb2.CampaignRequest.Join(
+            election=election, value=check.text("value", value, check.MAX_VALUE_BYTES)
+        )
         if ttl is not None:
             if not 0 < check.number("ttl", ttl) <= _MAX_TTL:
                 raise InvalidArgumentError(f"the ttl is {ttl}s; it must be from the node's lease to 60s")
-            request.join.ttl.seconds, request.join.ttl.nanos = divmod(round(ttl * 1e9), 10**9)
-        return self._start(Candidate(self._connections, request, self._timeout_or(timeout, math.inf), on_lost))
+            join.ttl.seconds, join.ttl.nanos = divmod(round(ttl * 1e9), 10**9)
+        timeout = self._timeout_or(timeout, math.inf)
+        self._connections.process.refuse_if_left()
+        if (group := self._campaign_groups.get(timeout)) and (campaign := group.add(join, on_lost)):
+            return campaign
+        group = CampaignGroup(self._connections, timeout)
+        campaign = group.add(join, on_lost)
+        assert campaign
+        self._campaign_groups[timeout] = self._start(group)
+        return campaign
 
     def _status(self) -> Query[Any, NodeStatus]:
         method, request, response = "AdminService/Status", admin_pb2.StatusRequest(), admin_pb2.StatusResponse

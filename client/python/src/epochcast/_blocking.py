@@ -75,7 +75,7 @@ class Campaign(BaseCampaign):
 
         It waits for an `on_lost` that is running, unless it is called from one.
         """
-        self._candidate.stop(wait=True)
+        self._candidate.stop()
 
     def __enter__(self) -> "Campaign":
         return self

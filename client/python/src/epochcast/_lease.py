@@ -1,7 +1,8 @@
 """One term as the holder of an election."""
 
+import threading
+
 from ._clock import now
-from ._locks import new_lock
 
 
 class Lease:
@@ -10,13 +11,13 @@ class Lease:
     Once it is invalid it stays so. Any thread may use it.
     """
 
-    def __init__(self, token: int, ttl: float, expires: float) -> None:
+    def __init__(self, token: int, ttl: float, expires: float, lock: "threading.RLock") -> None:
         self.token = token
         """The fencing token. Each new holder's is higher."""
         self.ttl = ttl
         self._expires = expires
         # Keeps a renewal from overtaking a reader that has seen the lease expire.
-        self._lock = new_lock()
+        self._lock = lock
 
     def valid(self) -> bool:
         return self.time_left() > 0
@@ -29,10 +30,13 @@ class Lease:
     def __repr__(self) -> str:
         return f"Lease(token={self.token}, time_left={self.time_left():.3f})"
 
-    def _renew(self, expires: float) -> None:
+    def _renew(self, expires: float) -> bool:
+        """Whether that made it longer."""
         with self._lock:
-            if self.valid():
-                self._expires = max(self._expires, expires)
+            if not now() < self._expires < expires:
+                return False
+            self._expires = expires
+            return True
 
     def _invalidate(self) -> None:
         with self._lock:

@@ -41,12 +41,19 @@ class Session(ABC, Generic[Response]):
     Subclasses hold the protocol. Their hooks, and every other method with an underscore, run under the lock.
     """
 
-    def __init__(self, connections: Connections, method: str, response_type: type[Response], timeout: float) -> None:
+    def __init__(
+        self,
+        connections: Connections,
+        method: str,
+        response_type: type[Response],
+        timeout: float,
+        lock: "threading.RLock | None" = None,
+    ) -> None:
         self._connections = connections
         self._method = method
         self._response_type = response_type
         self._failover = Failover(connections.endpoints, connections.preferred, timeout)
-        self._lock = new_lock()
+        self._lock = lock or new_lock()
         self._for_caller = Signal(self._lock, connections.process)
         self._for_timer = Signal(self._lock, connections.process)
         self._for_call = Signal(self._lock, connections.process)

@@ -112,3 +112,7 @@ def _from_rpc(failure: grpc.RpcError, endpoint: str) -> Error:
         trailers: Any = failure.trailing_metadata()
         error.oldest_cursor = dict(trailers).get("epochcast-oldest-cursor", "")
     return error
+
+
+def _from_code(code: int, message: str) -> Error:
+    return next((kind for kind in _BY_CODE.values() if kind.code.value[0] == code), UnknownError)(message)
