@@ -192,6 +192,7 @@ TEST(LostDisk, AStaleStoreGivesInThoughEveryOtherMemberWasReplacedSince) {
 TEST(FullDisk, RefusesBroadcastsOnThatNodeOnlyAndUntilThereIsRoom) {
   SimCluster cluster;
   cluster.Await(cluster.Broadcast('A', "one"));
+  cluster.RunUntilQuiet();
   cluster['A'].SetRoom(Node::Room::kNone);
 
   EXPECT_THAT(cluster.Await(cluster.Broadcast('A', "refused")).status,
