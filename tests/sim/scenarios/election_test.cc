@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tests/sim/clients/stock_candidate.h"
 #include "tests/sim/scenarios/sim_cluster.h"
 #include "tests/sim/scenarios/status_is.h"
 
@@ -91,7 +92,8 @@ TEST(Election, AResignationHandsOverWithoutWaitingForAHeartbeat) {
 
 TEST(Election, ALeaderThatIsAskedToStopHandsOverAtOnce) {
   SimCluster cluster;
-  Candidate& first = cluster.Campaign("C", "job");
+  // With no claim, it cannot move.
+  const auto& first = cluster.Add<StockCandidate>("stock", SimCluster::Members("C"), "job");
   const Watcher& watcher = cluster.Watch('A');
   cluster.RunUntil([&] { return first.token() != 0 && watcher.current().leader == "C"; });
   Candidate& second = cluster.Campaign("B", "job");
@@ -99,8 +101,7 @@ TEST(Election, ALeaderThatIsAskedToStopHandsOverAtOnce) {
 
   cluster['C'].StopGracefully();
   cluster.RunUntil([&] { return watcher.current().leader == "B"; }, 20ms);
-  // The holder takes up to 100 ms to stop its work.
-  cluster.RunUntil([&] { return second.token() != 0 && !cluster['C'].running(); }, 120ms);
+  cluster.RunUntil([&] { return second.token() != 0 && !cluster['C'].running(); }, 20ms);
 }
 
 TEST(Election, ASuccessorFollowsADeadHolderInAboutALease) {
