@@ -101,7 +101,8 @@ def test_a_ttl_of_ten_seconds_outlasts_a_restart_of_a_cluster_of_one(node, clien
     lease = client.campaign("jobs", ttl=10).wait_until_elected(PATIENCE)
     for fault in ("stop", "kill"):
         getattr(node.nodes["n1"], fault)()
+        ends = time.monotonic() + lease.time_left() + 0.01
         node.start()
-        eventually(lambda: lease.time_left() > 9.3 or not lease.valid(), "a renewal")
+        eventually(lambda ends=ends: time.monotonic() + lease.time_left() > ends, "a renewal")
         assert lease.valid()
         assert client.get_epoch("jobs").ts == lease.token
