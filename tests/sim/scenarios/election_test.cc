@@ -92,16 +92,19 @@ TEST(Election, AResignationHandsOverWithoutWaitingForAHeartbeat) {
 
 TEST(Election, ALeaderThatIsAskedToStopHandsOverAtOnce) {
   SimCluster cluster;
-  // With no claim, it cannot move.
-  const auto& first = cluster.Add<StockCandidate>("stock", SimCluster::Members("C"), "job");
   const Watcher& watcher = cluster.Watch('A');
-  cluster.RunUntil([&] { return first.token() != 0 && watcher.current().leader == "C"; });
-  Candidate& second = cluster.Campaign("B", "job");
+  cluster.RunUntil([&] { return watcher.current().ts != 0; });
+  const std::string leader = watcher.current().leader;
+  ASSERT_NE(leader, "A");
+  // With no claim, it cannot move.
+  const auto& first = cluster.Add<StockCandidate>("stock", SimCluster::Members(leader), "job");
+  cluster.RunUntil([&] { return first.token() != 0; });
+  Candidate& second = cluster.Campaign("A", "job");
   cluster.RunFor(kTimeout);
 
-  cluster['C'].StopGracefully();
-  cluster.RunUntil([&] { return watcher.current().leader == "B"; }, 20ms);
-  cluster.RunUntil([&] { return second.token() != 0 && !cluster['C'].running(); }, 20ms);
+  cluster[leader[0]].StopGracefully();
+  cluster.RunUntil([&] { return watcher.current().ts != 0 && watcher.current().leader != leader; }, 20ms);
+  cluster.RunUntil([&] { return second.token() != 0 && !cluster[leader[0]].running(); }, 20ms);
 }
 
 TEST(Election, ASuccessorFollowsADeadHolderInAboutALease) {
