@@ -39,8 +39,9 @@ std::string Json(const NodeStatus& node) {
         absl::StrJoin(member.reaches, ",", [](std::string* out, const std::string& name) { *out += JsonString(name); });
     absl::StrAppend(&text, R"({"name":)", JsonString(member.name), R"(,"state":")", StateName(member.state),
                     R"(","reaches":[)", reaches, R"(],"leader":)", member.leader ? "true" : "false", R"(,"lag_bytes":)",
-                    member.lag_bytes, R"(,"kept_bytes":)", member.kept_bytes, R"(,"disk_free_bytes":)",
-                    member.disk_free_bytes, R"(,"self":)", member.name == node.name ? "true" : "false", "}\n");
+                    member.lag_unknown ? "null" : absl::StrCat(member.lag_bytes), R"(,"kept_bytes":)",
+                    member.kept_bytes, R"(,"disk_free_bytes":)", member.disk_free_bytes, R"(,"self":)",
+                    member.name == node.name ? "true" : "false", "}\n");
   }
   return text;
 }
@@ -53,7 +54,7 @@ Row ToRow(const MemberStatus& member) {
           StateName(member.state),
           member.reaches.empty() ? "none" : Escaped(absl::StrJoin(member.reaches, ",")),
           member.leader ? "yes" : "no",
-          FormatBytes(member.lag_bytes),
+          member.lag_unknown ? "unknown" : FormatBytes(member.lag_bytes),
           FormatBytes(member.kept_bytes),
           FormatBytes(member.disk_free_bytes)};
 }
@@ -81,7 +82,8 @@ std::string Table(const NodeStatus& node) {
 class Status final : public ClientVerb {
   Help help() const override {
     return {"status", "Show the members, as one node sees them", R"(
-The first endpoint that answers is asked. The exit status is 1 unless it can take a broadcast.
+The first endpoint that answers is asked. The exit status is 1 unless it is ready:
+it can take a broadcast, votes, reaches a majority and has caught up.
 
 Examples:
   epochcast status
@@ -96,7 +98,7 @@ Examples:
     if (!node.ok()) return node.status();
     absl::Status printed = Print(json_ ? Json(*node) : Table(*node));
     if (node->ready) return printed;
-    return Exit(1, absl::StrCat(node->name, " cannot take a broadcast: ", node->reason));
+    return Exit(1, absl::StrCat(node->name, " is not ready: ", node->reason));
   }
 };
 

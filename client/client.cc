@@ -76,7 +76,8 @@ NodeStatus ToNodeStatus(const std::string& endpoint, const v1::StatusResponse& r
                               .leader = member.leader(),
                               .lag_bytes = member.lag_bytes(),
                               .kept_bytes = member.kept_bytes(),
-                              .disk_free_bytes = member.disk_free_bytes()});
+                              .disk_free_bytes = member.disk_free_bytes(),
+                              .lag_unknown = member.lag_unknown()});
   }
   return status;
 }

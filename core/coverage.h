@@ -10,6 +10,7 @@ namespace epochcast::core {
   X(PeerReplaced)                  \
   X(StaleBootRefused)              \
   X(LearnerJoined)                 \
+  X(ApplicantKeptWaiting)          \
   X(LateMessageDropped)            \
   X(WholeTableResent)              \
   X(EventualLeaderJumped)          \

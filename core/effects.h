@@ -25,7 +25,7 @@ struct Notice {
 struct LaneReport {
   bool operator==(const LaneReport&) const = default;
 
-  bool votes = false;
+  bool learns = false;
   // OK if the lane votes and reaches a majority of voters, and otherwise the cause.
   absl::Status quorate = absl::UnavailableError("the node is starting");
 };

@@ -51,6 +51,7 @@ v1::StatusResponse Describe(const core::Config& config, const core::BroadcastCor
     }
     out.set_leader(epoch && epoch->leader == slot);
     out.set_lag_bytes(member.lag_bytes);
+    out.set_lag_unknown(member.lag_unknown);
     out.set_kept_bytes(member.kept_bytes);
     out.set_disk_free_bytes(member.disk_free_bytes);
   }

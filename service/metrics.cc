@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -66,7 +67,8 @@ struct Metrics::Series {
   const core::Config config;
   const std::shared_ptr<prometheus::Registry> registry = std::make_shared<prometheus::Registry>();
 
-  Gauge& ready = Gauges("ready", "1 if this node can take a broadcast.").Add({});
+  Gauge& ready =
+      Gauges("ready", "1 if this node can take a broadcast, votes, reaches a majority and has caught up.").Add({});
   Gauge& epoch = Gauges("epoch", "The timestamp of the cluster's own leased epoch, or 0 with no leader.").Add({});
   Gauge& has_leader = Gauges("has_leader", "1 if this node knows of a leader that holds the lease.").Add({});
   Gauge& is_leader = Gauges("is_leader", "1 if this node is that leader.").Add({});
@@ -185,7 +187,7 @@ void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams, s
     for (const auto& [state, word] : kStateNames) {
       Set(series.state.Add({{"member", name}, {"state", word}}), member.state == state);
     }
-    Set(series.lag.Add({{"member", name}}), member.lag_bytes);
+    series.lag.Add({{"member", name}}).Set(member.lag_unknown ? std::nan("") : static_cast<double>(member.lag_bytes));
     if (slot != series.config.self) Set(series.reachable.Add({{"member", name}}), own.reaches.contains(slot));
   }
 }

@@ -139,6 +139,7 @@ void PeerLinks::OnOpen(End& end) {
 }
 
 void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
+  end.heard_at = BootTime();
   end.silent_checks = 0;
   if (!end.peer || peers_[end.peer].link != &end) {
     end.stream.ReadAfterTurn();
@@ -195,6 +196,8 @@ void PeerLinks::OnHello(End& end, grpc::ByteBuffer& frame) {
   }
   if (!status.ok()) return Refuse(end, core::Quote(claimed), status);
 
+  end.boot = core::BootId(first.hello().boot_id());
+  if (TurnAwayRival(end, *from)) return;
   if (end.dialled) {
     if (peers_[*from].dial == &end) Adopt(end, *from);
   } else if (OwnDialWins(*from)) {
@@ -208,6 +211,24 @@ void PeerLinks::OnHello(End& end, grpc::ByteBuffer& frame) {
 bool PeerLinks::OwnDialWins(Slot peer) const {
   const End* dial = peers_[peer].dial;
   return node_.config.self < peer && dial != nullptr && BootTime() - dial->opened_at < kCrossingTime;
+}
+
+// Two processes under one name would otherwise take the link from each other for ever.
+bool PeerLinks::TurnAwayRival(End& end, Slot from) {
+  End* link = peers_[from].link;
+  if (link == nullptr || link->boot == end.boot || BootTime() >= link->heard_at + node_.config.lease) return false;
+  // A machine that has just died closes no sockets, so only a link that goes on speaking is proof.
+  link->rival_seen_at = std::min(link->rival_seen_at, BootTime());
+  if (link->heard_at <= link->rival_seen_at) {
+    end.stream.Finish(absl::AlreadyExistsError("the last link is still open"));
+    return true;
+  }
+  const std::string name = core::Quote(node_.config.NameOf(from));
+  Refuse(end, name,
+         absl::FailedPreconditionError(
+             absl::StrCat(node_.options.name(), " refuses ", name,
+                          ": another process is connected under that name; stop one of the two")));
+  return true;
 }
 
 void PeerLinks::Adopt(End& end, Slot from) {

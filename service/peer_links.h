@@ -45,6 +45,9 @@ class PeerLinks {
     core::Slot dialled;  // Whom this node meant to reach, if it dialled.
     core::Slot peer;     // Set by the handshake.
     core::Instant opened_at = core::kLongAgo;
+    core::BootId boot;
+    core::Instant heard_at = core::kLongAgo;
+    core::Instant rival_seen_at = core::kNever;  // When another process first asked for this link's place.
     bool refused = false;
     int silent_checks = 0;
     PieceJoiner pieces;
@@ -69,6 +72,7 @@ class PeerLinks {
   void Greet(End& end, core::Slot to);
   void OnHello(End& end, grpc::ByteBuffer& frame);
   bool OwnDialWins(core::Slot peer) const;
+  bool TurnAwayRival(End& end, core::Slot from);
   void Adopt(End& end, core::Slot from);
   void Refuse(End& end, const std::string& who, const absl::Status& cause);
   void ReportFailedDial(core::Slot to, const absl::Status& status);

@@ -71,6 +71,7 @@ void BroadcastCore::Stop(Moment /*moment*/) {
 }
 
 BroadcastEffects BroadcastCore::Poll(Moment moment) {
+  membership_.OnWallClock(moment.wall_micros);
   Refresh(moment.now);
   Deliver();
   ServeClients(moment);
@@ -94,6 +95,7 @@ BroadcastEffects BroadcastCore::Poll(Moment moment) {
 void BroadcastCore::Refresh(Instant now) {
   now_ = now;
   if (membership_.Refresh(now, out_)) replication_.ReviewAll();
+  readiness_.Step();
 }
 
 void BroadcastCore::Deliver() {
@@ -250,16 +252,19 @@ BroadcastStatus BroadcastCore::status() const {
                          .origins = logs_.all().size(),
                          .publishers = publishers_.size(),
                          .subscribers = subscribers_.size()};
-  status.members[config_.self] = {StateOf(membership_.roster().standing(), membership_.stalled(), room_),
+  status.members[config_.self] = {StateOf(membership_.StandingOf(config_.self), membership_.stalled(), room_),
                                   membership_.reaches(), LagBytes(config_.self), logs_.kept_bytes(), disk_free_bytes_};
   for (const Slot peer : config_.peers()) {
     status.members[peer].lag_bytes = LagBytes(peer);
+    if (membership_.applicants().contains(peer)) status.members[peer].state = MemberStatus::State::kLearner;
     if (!membership_.hears().contains(peer)) continue;
     const Membership::Report& report = membership_.ReportOf(peer);
     const Replication::Condition& condition = replication_.ConditionOf(peer);
-    status.members[peer] = {StateOf(report.standing, report.stalled, condition.room), report.reaches,
+    status.members[peer] = {StateOf(membership_.StandingOf(peer), report.stalled, condition.room), report.reaches,
                             status.members[peer].lag_bytes, condition.kept_bytes, condition.disk_free_bytes};
   }
+  for (const Slot member : config_.everyone()) status.members[member].lag_unknown = !readiness_.KnowsLagOf(member);
+  status.ready.Update(readiness_.Check());
   return status;
 }
 

@@ -11,6 +11,7 @@
 #include "core/broadcast/reading/operator_calls.h"
 #include "core/broadcast/reading/subscribers.h"
 #include "core/broadcast/replication/catch_up.h"
+#include "core/broadcast/replication/readiness.h"
 #include "core/broadcast/replication/replication.h"
 #include "core/broadcast/status.h"
 #include "core/config.h"
@@ -86,6 +87,7 @@ class BroadcastCore {
   Replication replication_;
   OwnLog own_log_;
   CatchUpRounds rounds_;
+  Readiness readiness_{config_, membership_, rounds_};
   Publishers publishers_;
   Subscribers subscribers_;
   OperatorCalls operator_calls_;

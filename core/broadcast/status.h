@@ -16,10 +16,11 @@ struct MemberStatus {
   uint64_t lag_bytes = 0;
   uint64_t kept_bytes = 0;
   uint64_t disk_free_bytes = 0;
+  bool lag_unknown = false;
 };
 
 struct BroadcastStatus {
-  absl::Status ready;  // What a broadcast would be refused with.
+  absl::Status ready;  // What a broadcast would be refused with, or else what Readiness objects to.
   BySlot<MemberStatus> members;
   size_t origins = 0;
   size_t publishers = 0;

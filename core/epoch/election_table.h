@@ -60,6 +60,8 @@ class ElectionTable {
   // Whether the table has changed since the last call.
   bool TakeChanged() { return std::exchange(changed_, false); }
   bool offering() const;
+  // Here or on a peer. No recovery has raised the timestamps further.
+  EpochTs highest_forgotten_ts() const { return std::max(forgotten_ts_, peers_forgotten_ts_); }
   size_t live() const { return live_; }
   const std::map<std::string, HostedElection>& elections() const { return elections_; }
 

@@ -75,6 +75,7 @@ void EpochCore::Stop(Moment /*moment*/) {
 }
 
 EpochEffects EpochCore::Poll(Moment moment) {
+  membership_.OnWallClock(moment.wall_micros);
   Survey(moment.now);
   Learn(moment);
   table_.StepDue(std::exchange(view_changed_, false), view_, out_);
@@ -115,8 +116,8 @@ void EpochCore::Learn(Moment moment) {
       out_.Note(Notice::Level::kInfo, absl::StrCat("joining without ", config_.NamesOf(left_out), ": waiting ",
                                                    Format(kMaxLease), " for any lease to run out"));
     }
-    if (!census_since_ || moment.now < *census_since_ + kMaxLease) return;
-    floor = EpochTs(std::max<int64_t>(moment.wall_micros, 0));
+    if (!has_census || moment.now < *census_since_ + kMaxLease) return;
+    floor = membership_.TimestampFloor(table_.highest_forgotten_ts(), out_);
   }
   if (!has_census) return;
   table_.CopyFromPeers(view_, floor, out_);

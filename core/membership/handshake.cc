@@ -15,6 +15,7 @@ internal::Hello MakeHello(const Config& config, ClusterId cluster, Slot to) {
   hello.set_from(config.NameOf(config.self));
   hello.set_to(config.NameOf(to));
   hello.set_cluster_id(cluster.value());
+  hello.set_boot_id(config.boot_id.value());
   return hello;
 }
 

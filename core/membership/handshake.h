@@ -7,7 +7,7 @@
 #include "core/ids.h"
 #include "epochcast/internal/peer.pb.h"
 
-// What opens a link. Store and boot ids are left to each message's envelope, since they decide per message.
+// What opens a link. Whether the store and boot behind it count is decided for each message, from its envelope.
 namespace epochcast::core {
 
 inline constexpr uint32_t kWireVersion = 1;

@@ -1,5 +1,7 @@
 #include "core/membership/membership.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
@@ -14,45 +16,96 @@ Membership::Membership(const Config& config, Lane lane, Timing timing, const Key
       timing_(timing),
       booted_at_(moment.now),
       roster_(config, lane, store, writes_, moment),
+      wall_micros_(moment.wall_micros),
       next_pulse_(moment.now) {}
 
 Membership::Arrival Membership::Receive(Slot from, const internal::Envelope& envelope, Instant now, NodeEffects& out) {
   if (!config_.peers().contains(from)) return {};
   if (roster_.TakeChallenge(from, envelope)) Owe(SlotSet::Of(from));
-  const Recognition recognition = roster_.Admit(from, envelope, out);
-  if (recognition == Recognition::kStale || recognition == Recognition::kUnproven) return {};
-
   Peer& peer = peers_[from];
-  const bool new_boot = recognition != Recognition::kSameBoot;
-  if (new_boot) {
-    peer = {};
-    census_probe_ = 0;
+  const Recognition recognition =
+      roster_.Admit(from, envelope, /*known_is_heard=*/now < peer.heard_at + config_.lease, out);
+  if (recognition == Recognition::kApplicant) applied_at_[from] = now;
+  const bool new_boot = recognition == Recognition::kNewBoot || recognition == Recognition::kNewStore;
+  if (!new_boot && recognition != Recognition::kSameBoot) return {};
+  if (new_boot) peer = {};
+  if (recognition == Recognition::kNewStore) applied_at_[from].reset();
+
+  if (ShowsUsReverted(from, envelope)) {
+    if (!std::exchange(out.store_is_stale, true)) {
+      out.Note(Notice::Level::kWarning,
+               absl::StrCat(config_.NameOf(from), " has had messages that this node does not remember sending, as ",
+                            "after a revert to a snapshot. It votes again once it has copied from every member"));
+    }
+    return {.new_boot = new_boot};
   }
   if (envelope.serial() <= peer.report.serial) {
     Reached(RarePath::kLateMessageDropped);
     return {.new_boot = new_boot};
   }
-  if (peer.report.serial == 0 || envelope.probe() > peer.report.probe) Owe(SlotSet::Of(from));
+  if (ShowsSenderReverted(from, envelope)) {
+    roster_.Condemn(from, out);
+    return {};
+  }
 
-  const bool knows_us = envelope.known_boot_id() == config_.boot_id.value();
+  const Report before = std::exchange(peer.report, ReportIn(envelope));
+  if (before.serial == 0 || envelope.probe() > before.probe) Owe(SlotSet::Of(from));
+  // The peer is another boot, or may have listened to another store of this member in between.
+  if (envelope.challenge() != before.challenge) census_probe_ = 0;
   peer.heard_at = now;
-  peer.report = {
+  if (envelope.wall_micros() > 0)
+    peer.clock_ahead_micros = std::min(envelope.wall_micros(), INT64_MAX / 2) - wall_micros_;
+  const bool same_cluster = roster_.cluster() && envelope.cluster_id() == roster_.cluster().value();
+  return {.new_boot = new_boot,
+          .usable = same_cluster,
+          .echoes_valid = envelope.known_boot_id() == config_.boot_id.value()};
+}
+
+Membership::Report Membership::ReportIn(const internal::Envelope& envelope) const {
+  const bool knows_us = envelope.known_boot_id() == config_.boot_id.value();
+  const bool hears_our_name = SlotSet::FromBits(envelope.hears()).contains(config_.self);
+  Report report{
       .standing = envelope.standing(),
       .reaches = SlotSet::FromBits(envelope.reaches()) & config_.everyone(),
-      .hears_us = knows_us && SlotSet::FromBits(envelope.hears()).contains(config_.self),
+      .hears_us = hears_our_name && knows_us,
+      .hears_rival = hears_our_name && !knows_us,
       .shut_out_our_past = knows_us && envelope.known_durably(),
       .stalled = envelope.stalled(),
       .quorate = envelope.quorate(),
       .serial = envelope.serial(),
       .serial_echo = knows_us ? envelope.serial_echo() : 0,
       .probe = envelope.probe(),
+      .challenge = envelope.challenge(),
+      .generation = envelope.generation(),
+      .claims_slot = envelope.claims_slot(),
+      .other_lane_learns = envelope.other_lane_learns(),
+      .shut_out_by = SlotSet::FromBits(envelope.shut_out_by()),
   };
-  const bool same_cluster = roster_.cluster() && envelope.cluster_id() == roster_.cluster().value();
-  return {.new_boot = new_boot, .usable = same_cluster, .echoes_valid = knows_us};
+  for (const Slot slot : config_.everyone()) {
+    const int index = static_cast<int>(slot.value()) - 1;
+    if (index < envelope.generations_size()) report.generations[slot] = envelope.generations(index);
+  }
+  return report;
+}
+
+// A machine that is reverted with its memory keeps its boot id. But the peer has had a serial that this node has not
+// sent or, if it has since got that far again, an echo of one that it has not received.
+bool Membership::ShowsUsReverted(Slot from, const internal::Envelope& envelope) const {
+  if (envelope.known_boot_id() != config_.boot_id.value()) return false;
+  // A learner's boot may be displaced and met again, and then this node rightly remembers nothing of it.
+  const bool votes = envelope.standing() == internal::STANDING_VOTER;
+  return envelope.serial_echo() > serial_ || (votes && envelope.serial_echoed() > ReportOf(from).serial);
+}
+
+// The same, from the other end, for a message that is the sender's latest.
+bool Membership::ShowsSenderReverted(Slot from, const internal::Envelope& envelope) const {
+  const bool knows_us = envelope.known_boot_id() == config_.boot_id.value();
+  return (knows_us && envelope.serial_echo() < ReportOf(from).serial_echo) || roster_.LostWrites(from, envelope);
 }
 
 void Membership::OnTableApplied(Slot from, const internal::Envelope& envelope, Instant now) {
   peers_[from].current_at = now;
+  peers_[from].voted_when_current = envelope.standing() == internal::STANDING_VOTER;
   if (envelope.known_boot_id() == config_.boot_id.value()) peers_[from].answered = envelope.probe_echo();
 }
 
@@ -65,7 +118,7 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
   const SlotSet self = SlotSet::Of(config_.self);
   const SlotSet reached_before = reaches_;
   const auto told = [&] { return std::tuple(hears_, reaches_, stalled_, quorate_ & self); };
-  const auto seen = [&] { return std::tuple(current_, voters_, quorate_); };
+  const auto seen = [&] { return std::tuple(current_, voters_, quorate_, applicants_); };
   const auto told_before = told();
   const auto seen_before = seen();
 
@@ -75,6 +128,7 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
     return true;
   };
   hears_ = config_.peers().Where([&](Slot peer) { return fresh(peers_[peer].heard_at); });
+  applicants_ = config_.peers().Where([&](Slot peer) { return applied_at_[peer] && fresh(*applied_at_[peer]); });
   current_ = hears_.Where([&](Slot peer) { return fresh(peers_[peer].current_at); });
   reaches_ = hears_.Where([&](Slot peer) { return ReportOf(peer).hears_us; });
 
@@ -97,11 +151,13 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
   inquorate_since_ = !voting || quorate_.contains(config_.self) ? kNever : std::min(inquorate_since_, now);
   cut_off_since_ = !voting || !(quorate_ & (reaches_ | self)).empty() ? kNever : std::min(cut_off_since_, now);
 
-  roster_.FoundIfAllWait(reaches_, out);
+  if (!roster_.cluster()) roster_.FoundIfAllWait(reaches_, Clocks(), out);
+  ReviewClaim(now);
+  NoteRivals(out);
   NoteLinks(reached_before, out);
   if (told() != told_before) Owe(config_.peers());
   const bool changed = told() != told_before || seen() != seen_before;
-  if (changed || now >= next_pulse_) {
+  if (changed || now >= next_pulse_ || told_other_lane_.learns != (roster_.standing() == internal::STANDING_LEARNER)) {
     if (const LaneReport report = ReportToOtherLane(); std::exchange(told_other_lane_, report) != report) {
       out.to_other_lane = report;
     }
@@ -110,9 +166,20 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
 }
 
 LaneReport Membership::ReportToOtherLane() const {
-  LaneReport report{.votes = roster_.standing() == internal::STANDING_VOTER, .quorate = CheckVoter()};
-  if (report.votes && !quorate_.contains(config_.self)) report.quorate = NoMajority();
+  LaneReport report{.learns = roster_.standing() == internal::STANDING_LEARNER, .quorate = CheckVoter()};
+  if (report.quorate.ok() && !(quorate_ & voters_).contains(config_.self)) {
+    report.quorate = absl::UnavailableError(
+        absl::StrCat(config_.NameOf(config_.self), " reaches too few voters for ",
+                     lane_ == Lane::kControl ? "elections" : "broadcast", ": it is without ",
+                     config_.NamesOf(config_.everyone() - (voters_ & (reaches_ | SlotSet::Of(config_.self))))));
+  }
   return report;
+}
+
+internal::Standing Membership::StandingOf(Slot member) const {
+  if (member == config_.self) return other_lane_.learns ? internal::STANDING_LEARNER : roster_.standing();
+  return !hears_.contains(member) || ReportOf(member).other_lane_learns ? internal::STANDING_LEARNER
+                                                                        : ReportOf(member).standing;
 }
 
 void Membership::NoteLinks(SlotSet reached_before, NodeEffects& out) const {
@@ -128,6 +195,17 @@ void Membership::NoteLinks(SlotSet reached_before, NodeEffects& out) const {
   }
 }
 
+// A store that has only just died is still heard, but its last message is older than any of its successor's.
+void Membership::NoteRivals(NodeEffects& out) {
+  noted_rivals_ = noted_rivals_ & applicants_;
+  for (const Slot peer : (applicants_ & hears_) - noted_rivals_) {
+    if (lane_ != Lane::kControl || peers_[peer].heard_at <= *applied_at_[peer]) continue;
+    noted_rivals_.insert(peer);
+    out.Note(Notice::Level::kWarning, absl::StrCat("two processes claim to be ", config_.NameOf(peer),
+                                                   ". This node goes on with the first; stop the other"));
+  }
+}
+
 SlotSet Membership::TakeDue(Instant now, NodeEffects& out) {
   if (now >= next_pulse_) {
     Owe(config_.peers());
@@ -140,37 +218,26 @@ SlotSet Membership::TakeDue(Instant now, NodeEffects& out) {
 void Membership::Address(Slot to, internal::Envelope& envelope) {
   Check(config_.peers().contains(to), "messages go to other members only");
   const Report& report = ReportOf(to);
-  roster_.Address(to, /*with_history=*/!hears_.contains(to) || !report.shut_out_our_past, envelope);
+  const bool stranger = !hears_.contains(to) || applicants_.contains(to);
+  roster_.Address(to, /*with_history=*/stranger || !report.shut_out_our_past, envelope);
   envelope.set_serial(++serial_);
   envelope.set_serial_echo(report.serial);
+  envelope.set_serial_echoed(report.serial_echo);
   envelope.set_hears(hears_.bits());
   envelope.set_reaches(reaches_.bits());
   envelope.set_quorate(quorate_.contains(config_.self));
   envelope.set_stalled(stalled_);
+  envelope.set_other_lane_learns(other_lane_.learns);
   envelope.set_probe(probe_);
   envelope.set_probe_echo(report.probe);
-}
-
-uint64_t Membership::Probe() {
-  Owe(config_.peers());
-  return ++probe_;
-}
-
-bool Membership::TakeCensus(SlotSet peers) {
-  if (std::exchange(census_peers_, peers) != peers) census_probe_ = 0;
-  if (census_probe_ == 0 && CensusLaggards().empty()) census_probe_ = Probe();
-  return CensusLaggards().empty();
-}
-
-SlotSet Membership::CensusLaggards() const {
-  return census_peers_.Where([&](Slot peer) {
-    return census_probe_ == 0 ? !ReportOf(peer).shut_out_our_past : !HasAnswered(peer, census_probe_);
-  });
-}
-
-bool Membership::LearnerHasCensus(Instant now) {
-  // A member that may be left out still gets the time to be heard.
-  return TakeCensus(config_.peers() - left_out()) && (left_out().empty() || now >= booted_at_ + 2 * config_.lease);
+  if (roster_.learning()) {
+    envelope.set_claims_slot(claims_slot_);
+    envelope.set_shut_out_by(ShutOutBy().bits());
+  }
+  if (stranger || report.standing != internal::STANDING_VOTER) {
+    roster_.ListGenerations(envelope);
+    envelope.set_wall_micros(wall_micros_);
+  }
 }
 
 absl::Status Membership::CheckVoter() const {
@@ -178,12 +245,8 @@ absl::Status Membership::CheckVoter() const {
   const auto unavailable = [&](const auto&... cause) {
     return absl::UnavailableError(absl::StrCat(config_.NameOf(config_.self), cause...));
   };
+  if (roster_.standing() == internal::STANDING_LEARNER) return unavailable(" is a learner", WhyLearning());
   const SlotSet missing = config_.peers() - reaches_;
-  if (roster_.standing() == internal::STANDING_LEARNER) {
-    if ((missing - left_out()).empty()) return unavailable(" is a learner, and is still copying from the others");
-    return unavailable(" is a learner, and must copy from every member. It waits for ",
-                       config_.NamesOf(missing - left_out()), "; for one that is gone for good, use --join-without");
-  }
   if (!roster_.strangers().empty()) {
     return unavailable(" does not start from the same backup as ", config_.NamesOf(roster_.strangers()),
                        "; restore every member from one backup, or start a single replacement empty");
@@ -205,6 +268,14 @@ absl::Status Membership::CheckQuorate(Instant now) const {
 }
 
 absl::Status Membership::NoMajority() const {
+  const SlotSet lost = (applicants_ - voters_) |
+                       hears_.Where([&](Slot peer) { return ReportOf(peer).standing == internal::STANDING_LEARNER; });
+  if (config_.quorum().IsMajority(lost)) {
+    return absl::UnavailableError(absl::StrCat(config_.NameOf(config_.self),
+                                               " has no majority: ", config_.NamesOf(lost),
+                                               " have lost their stores. Put their disks back. If those are gone for "
+                                               "good, start one of them with --join-without, naming the rest"));
+  }
   return absl::UnavailableError(absl::StrCat(
       config_.NameOf(config_.self), " has no majority: it needs ", config_.quorum().size(), " of ",
       config_.members.size(), " members, and is without ", config_.NamesOf(config_.peers() - (reaches_ & voters_))));

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "core/config.h"
@@ -36,6 +38,7 @@ class Membership {
   }
   void OnSynced(WriteId id);
   void OnOtherLane(const LaneReport& report) { other_lane_ = report; }
+  void OnWallClock(int64_t wall_micros) { wall_micros_ = wall_micros; }
   // Brings the sets below up to `now`, and returns whether any changed.
   bool Refresh(Instant now, NodeEffects& out);
 
@@ -50,10 +53,14 @@ class Membership {
   // Whether all of `peers` have shut out this node's past for good, and have each reported after the last of them did.
   // Call it until they have.
   bool TakeCensus(SlotSet peers);
-  // Whether a learner has such a report from everyone that it needs one from.
+  // Whether a learner has such a report from everyone that it needs one from. Where learners and the members that are
+  // left out are a majority, it has none until the operator has named them all.
   bool LearnerHasCensus(Instant now);
-  // Members that a learner may do without, and does not hear.
-  SlotSet left_out() const { return (config_.join_without & config_.peers()) - hears_; }
+  // The members that --join-without names, unless they are heard as voters. If there are any, a learner joins on the
+  // operator's word, and leases, timestamps and messages may exist that its census does not show.
+  SlotSet left_out() const;
+  // For such a learner: a timestamp above all those. `highest` is the highest that the census shows.
+  EpochTs TimestampFloor(EpochTs highest, NodeEffects& out);
 
   // UNAVAILABLE, with the cause, until this store votes.
   absl::Status CheckVoter() const;
@@ -65,22 +72,30 @@ class Membership {
   // These hold peers only.
   SlotSet hears() const { return hears_; }
   SlotSet reaches() const { return reaches_; }
-  SlotSet current() const { return current_; }  // Heard, and their tables are known.
+  SlotSet current() const { return current_; }        // Heard, and their tables are known.
+  SlotSet applicants() const { return applicants_; }  // A new store speaks for them, and is not listened to yet.
   // These may hold this node too.
   SlotSet voters() const { return voters_; }    // Heard, and not stalled.
   SlotSet quorate() const { return quorate_; }  // Heard, and reaching a majority of voters.
 
-  // The envelope that `peer` sent last, less its lists.
+  // The envelope that `peer` sent last.
   struct Report {
     internal::Standing standing = internal::STANDING_UNSPECIFIED;
     SlotSet reaches;
     bool hears_us = false;
+    bool hears_rival = false;  // Another process under this member's name.
     bool shut_out_our_past = false;
     bool stalled = false;
     bool quorate = false;
     uint64_t serial = 0;
     uint64_t serial_echo = 0;
     uint64_t probe = 0;
+    uint64_t challenge = 0;
+    uint64_t generation = 0;
+    bool claims_slot = false;
+    bool other_lane_learns = false;
+    SlotSet shut_out_by;
+    BySlot<uint64_t> generations;
   };
   const Report& ReportOf(Slot peer) const { return peers_[peer].report; }
   Instant CurrentAt(Slot peer) const { return peers_[peer].current_at; }
@@ -88,6 +103,9 @@ class Membership {
   bool stalled() const { return stalled_; }
   bool owes() const { return !owed_.empty(); }
   Instant booted_at() const { return booted_at_; }
+  // For this node, a peer that is heard, or an applicant. A member is a learner while either of its lanes is.
+  internal::Standing StandingOf(Slot member) const;
+  LaneReport ReportToOtherLane() const;
   const LaneReport& other_lane() const { return other_lane_; }
   const WriteSequence& writes() const { return writes_; }
   Roster& roster() { return roster_; }
@@ -99,12 +117,25 @@ class Membership {
     Instant heard_at = kLongAgo;
     Instant current_at = kLongAgo;
     uint64_t answered = 0;
+    bool voted_when_current = false;
+    int64_t clock_ahead_micros = 0;
   };
 
-  SlotSet CensusLaggards() const;
+  Report ReportIn(const internal::Envelope& envelope) const;
+  bool ShowsUsReverted(Slot from, const internal::Envelope& envelope) const;
+  bool ShowsSenderReverted(Slot from, const internal::Envelope& envelope) const;
+
+  SlotSet ShutOutBy() const;
+  SlotSet Intact() const;
+  SlotSet HearRival() const;
+  bool MayDoWithout(SlotSet lost) const;
+  void ReviewClaim(Instant now);
+  std::vector<int64_t> Clocks() const;
+  std::string WhyLearning() const;
+
   absl::Status NoMajority() const;
-  LaneReport ReportToOtherLane() const;
   void NoteLinks(SlotSet reached_before, NodeEffects& out) const;
+  void NoteRivals(NodeEffects& out);
 
   const Config& config_;
   const Lane lane_;
@@ -113,8 +144,12 @@ class Membership {
   WriteSequence writes_;
   Roster roster_;
   BySlot<Peer> peers_;
+  BySlot<std::optional<Instant>> applied_at_;
+  int64_t wall_micros_;
 
-  SlotSet hears_, reaches_, current_, voters_, quorate_;
+  SlotSet hears_, reaches_, current_, voters_, quorate_, applicants_;
+  SlotSet noted_rivals_;
+  bool claims_slot_ = false;
   bool stalled_ = false;
   Instant inquorate_since_ = kNever;
   Instant cut_off_since_ = kNever;

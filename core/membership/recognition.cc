@@ -1,6 +1,7 @@
 #include "core/membership/recognition.h"
 
 #include <algorithm>
+#include <cstdint>
 
 #include "absl/algorithm/container.h"
 
@@ -19,40 +20,49 @@ bool Continues(const internal::Envelope& sender, const Peer& known) {
   return next == boots.begin() || std::prev(next)->id() == known.boot().id();
 }
 
-Recognition Judge(const internal::Envelope& sender, bool fresh, const Peer& known) {
+Recognition Judge(const internal::Envelope& sender, Circumstances circumstances, const Peer& known) {
   if (sender.store_id() == known.store_id() && sender.boot_id() == known.boot().id()) return Recognition::kSameBoot;
   if (sender.boots().empty() || sender.boots().rbegin()->id() != sender.boot_id()) return Recognition::kUnproven;
-  const Recognition new_store = fresh ? Recognition::kNewStore : Recognition::kUnproven;
-  if (known.store_id() == 0) return new_store;
   if (sender.store_id() == known.store_id()) {
     return Continues(sender, known) ? Recognition::kNewBoot : Recognition::kStale;
   }
-  // A new store votes only after everyone has met it.
-  const bool stale = sender.standing() == internal::STANDING_VOTER ||
-                     absl::c_linear_search(known.replaced_store_ids(), sender.store_id());
-  return stale ? Recognition::kStale : new_store;
+  const bool vacant = known.store_id() == 0 || known.provisional();
+  if (sender.standing() == internal::STANDING_VOTER) {
+    // A successor may have begun to vote unknown to this node, if it joined without it.
+    if (!vacant && sender.generation() <= known.generation()) return Recognition::kStale;
+  } else if (circumstances.known_is_heard || !(vacant || sender.claims_slot())) {
+    return Recognition::kApplicant;
+  }
+  return circumstances.fresh ? Recognition::kNewStore : Recognition::kUnproven;
 }
 
 }  // namespace
 
-Recognition Meet(const internal::Envelope& sender, bool fresh, Peer& known) {
-  const Recognition recognition = Judge(sender, fresh, known);
+Recognition Meet(const internal::Envelope& sender, Circumstances circumstances, Peer& known) {
+  const Recognition recognition = Judge(sender, circumstances, known);
   switch (recognition) {
     case Recognition::kNewStore:
-      if (known.store_id() != 0) known.add_replaced_store_ids(known.store_id());
       known.set_store_id(sender.store_id());
       known.set_writes(0);
+      known.set_provisional(true);
       [[fallthrough]];
     case Recognition::kNewBoot:
       *known.mutable_boot() = *sender.boots().rbegin();
       [[fallthrough]];
     case Recognition::kSameBoot:
-      known.set_writes(std::max(known.writes(), sender.synced_writes()));
       break;
+    case Recognition::kApplicant:
     case Recognition::kStale:
     case Recognition::kUnproven:
-      break;
+      return recognition;
   }
+  known.set_writes(std::max(known.writes(), sender.synced_writes()));
+  const bool votes = sender.standing() == internal::STANDING_VOTER;
+  if (known.provisional() && circumstances.same_cluster && (votes || sender.claims_slot())) {
+    known.set_provisional(false);
+    if (!votes) known.set_generation(std::min(known.generation(), UINT64_MAX - 1) + 1);
+  }
+  if (!known.provisional()) known.set_generation(std::max(known.generation(), sender.generation()));
   return recognition;
 }
 

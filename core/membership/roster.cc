@@ -1,11 +1,13 @@
 #include "core/membership/roster.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "core/check.h"
 #include "core/coverage.h"
+#include "core/membership/timestamp_floor.h"
 #include "core/storage/records.h"
 
 namespace epochcast::core {
@@ -13,6 +15,7 @@ namespace {
 
 constexpr int kRememberedBoots = 16;
 constexpr Duration kEvidencePeriod = std::chrono::seconds(1);
+constexpr uint64_t kLongestClockSkewMicros = 60'000'000;
 
 }  // namespace
 
@@ -31,56 +34,114 @@ Roster::Roster(const Config& config, Lane lane, const KeyValueReader& store, Wri
   boot.set_id(config.boot_id.value());
   boot.set_first_write(record_.writes() + 1);
 
-  // Tokens that were handed out after the backup are known to nobody, but each is far below the time in microseconds.
-  if (founding_.backup_id() != 0 && founding_.cluster_id() == 0) {
-    founding_.set_start_ts(std::max<uint64_t>(founding_.start_ts(), std::max<int64_t>(moment.wall_micros, 0)));
-  }
+  // Format 1 kept a list of every store that was ever replaced.
+  record_.DiscardUnknownFields();
+  if (founding_.cluster_id() != 0) return;
+  for (internal::RosterRecord::Peer& known : *record_.mutable_peers()) known.set_provisional(true);
 }
 
 bool Roster::TakeChallenge(Slot from, const internal::Envelope& envelope) {
   return std::exchange(challenges_[from], envelope.challenge()) != envelope.challenge();
 }
 
-Recognition Roster::Admit(Slot from, const internal::Envelope& envelope, NodeEffects& out) {
-  const std::string& name = config_.NameOf(from);
-  if (founding_.cluster_id() != 0 && envelope.cluster_id() != 0 && envelope.cluster_id() != founding_.cluster_id()) {
-    return Recognition::kUnproven;
-  }
-
+Recognition Roster::Admit(Slot from, const internal::Envelope& envelope, bool known_is_heard, NodeEffects& out) {
+  const bool same_cluster = founding_.cluster_id() != 0 && envelope.cluster_id() == founding_.cluster_id();
+  if (founding_.cluster_id() != 0 && envelope.cluster_id() != 0 && !same_cluster) return Recognition::kUnproven;
   Peer& peer = peers_[from];
+  if (peer.reverted && BootId(envelope.boot_id()) == BootOf(from)) return Recognition::kStale;
+
   internal::RosterRecord::Peer& known = *record_.mutable_peers(static_cast<int>(from.value()) - 1);
-  const bool met_before = known.store_id() != 0;
+  const auto footing = [&] { return std::pair(known.provisional(), known.generation()); };
+  const auto footing_before = footing();
+  const bool was_settled = known.store_id() != 0 && !known.provisional();
   const uint64_t writes_before = known.writes();
-  const Recognition recognition = Meet(envelope, /*fresh=*/envelope.challenge_echo() == ChallengeFor(from), known);
+  const bool fresh = envelope.challenge_echo() == ChallengeFor(from);
+  const Recognition recognition = Meet(envelope, {fresh, same_cluster, known_is_heard}, known);
   if (recognition == Recognition::kUnproven) return recognition;
+  if (recognition == Recognition::kApplicant) {
+    Reached(RarePath::kApplicantKeptWaiting);
+    peer.in_cluster &= envelope.cluster_id() != 0;
+    return recognition;
+  }
   WeighAccusation(from, envelope, recognition, out);
   if (recognition == Recognition::kStale) {
     Reached(RarePath::kStaleBootRefused);
     peer.stale_boot = BootId(envelope.boot_id());
     return recognition;
   }
-  if (recognition != Recognition::kSameBoot) {
-    if (recognition == Recognition::kNewBoot) Reached(RarePath::kPeerRebooted);
-    if (recognition == Recognition::kNewStore && met_before) {
-      Reached(RarePath::kPeerReplaced);
-      Note(Notice::Level::kInfo, absl::StrCat(name, " has a new store, and its old one is shut out"), out);
-    }
-    peer = {.met_in = writes_.next()};
-    changed_ = true;
+  Check(known.generation() >= footing_before.second, "a member's generation never falls");
+  if (recognition != Recognition::kSameBoot || footing() != footing_before) {
+    NoteMeeting(from, recognition, /*replaced=*/recognition == Recognition::kNewStore && was_settled, out);
   }
   has_new_evidence_ |= known.writes() != writes_before;
 
   peer.in_cluster = envelope.cluster_id() != 0;
-  if (founding_.cluster_id() == 0 && envelope.has_founding()) {
+  if (same_cluster) {
+    RaiseClockLead(envelope.clock_lead_micros(), out);
+    const int self = static_cast<int>(config_.self.value()) - 1;
+    if (self < envelope.generations_size()) RaiseGeneration(envelope.generations(self));
+  } else if (founding_.cluster_id() == 0 && envelope.has_founding()) {
     peer.start = envelope.founding();
     // An empty store can learn any cluster's messages. A restored one fits only the cluster made from its backup.
     const bool fits = founding_.backup_id() == 0 || founding_.backup_id() == envelope.founding().backup_id();
-    if (peer.in_cluster && fits) Join(envelope.founding(), out);
+    if (peer.in_cluster && fits && envelope.founding().cluster_id() == envelope.cluster_id())
+      Join(envelope.founding(), out);
   }
   return recognition;
 }
 
-// A stale store takes every member that was replaced since for stale. So a voter doubts a sender that itself seems
+void Roster::NoteMeeting(Slot from, Recognition recognition, bool replaced, NodeEffects& out) {
+  if (recognition == Recognition::kNewBoot) Reached(RarePath::kPeerRebooted);
+  if (replaced) {
+    Reached(RarePath::kPeerReplaced);
+    Note(Notice::Level::kInfo, absl::StrCat(config_.NameOf(from), " has a new store, and its old one is shut out"),
+         out);
+  }
+  if (recognition != Recognition::kSameBoot) peers_[from] = {};
+  peers_[from].met_in = writes_.next();
+  changed_ = true;
+}
+
+bool Roster::LostWrites(Slot from, const internal::Envelope& envelope) const {
+  // Only a fresh message is sure to be later than what an earlier boot of this node heard.
+  return envelope.challenge_echo() == ChallengeFor(from) && envelope.synced_writes() < Known(from).writes();
+}
+
+void Roster::Condemn(Slot peer, NodeEffects& out) {
+  peers_[peer].reverted = true;
+  out.Note(Notice::Level::kWarning,
+           absl::StrCat(config_.NameOf(peer), " has forgotten what it said, as a machine does ",
+                        "that is reverted to a snapshot. It must copy again before it votes"));
+}
+
+void Roster::OutrankUnknownStores(int64_t wall_micros) { RaiseGeneration(std::max<int64_t>(wall_micros, 0)); }
+
+void Roster::RaiseGeneration(uint64_t generation) {
+  if (!learning() || generation <= record_.generation()) return;
+  record_.set_generation(generation);
+  changed_ = true;
+}
+
+EpochTs Roster::RaiseFloor(EpochTs highest, const std::vector<int64_t>& clocks, NodeEffects& out) {
+  const TimestampFloor floor =
+      FloorAfterLoss(std::max(highest, EpochTs(founding_.start_ts())), founding_.clock_lead_micros(), clocks);
+  if (lane_ == Lane::kControl && floor.clock_lead_micros - founding_.clock_lead_micros() > kLongestClockSkewMicros) {
+    out.Note(
+        Notice::Level::kWarning,
+        "a clock is or was wrong, so fencing tokens are now ahead of the time. Set the clocks right and take a new "
+        "backup: restoring an older one could make tokens go back");
+  }
+  RaiseClockLead(floor.clock_lead_micros, out);
+  return floor.ts;
+}
+
+void Roster::RaiseClockLead(uint64_t micros, NodeEffects& out) {
+  if (micros <= founding_.clock_lead_micros()) return;
+  founding_.set_clock_lead_micros(micros);
+  out.write.Put(keys::Of(keys::Kind::kFounding, lane_), founding_.SerializeAsString());
+}
+
+// A stale store may take sound members for stale. So a voter doubts a sender that itself seems
 // stale, unless a majority accepts that sender, or more members accuse it than may have lost their disks. Two nodes
 // that only doubted each other would stay apart for good.
 void Roster::WeighAccusation(Slot from, const internal::Envelope& envelope, Recognition sender, NodeEffects& out) {
@@ -101,18 +162,17 @@ SlotSet Roster::strangers() const {
       [&](Slot peer) { return peers_[peer].start && peers_[peer].start->backup_id() != founding_.backup_id(); });
 }
 
-void Roster::FoundIfAllWait(SlotSet reached, NodeEffects& out) {
+void Roster::FoundIfAllWait(SlotSet reached, const std::vector<int64_t>& clocks, NodeEffects& out) {
   if (founding_.cluster_id() != 0 || config_.self != Slot(1)) return;
   const SlotSet waiting = reached.Where([&](Slot peer) { return peers_[peer].start && !peers_[peer].in_cluster; });
   if (waiting - strangers() != config_.peers()) return;
 
+  const EpochTs start_ts = founding_.backup_id() == 0 ? EpochTs() : RaiseFloor({}, clocks, out);
   internal::Founding founding = founding_;
+  founding.set_start_ts(start_ts.value());
   founding.set_cluster_id(record_.store_id());
   founding.add_store_ids(record_.store_id());
-  for (const Slot peer : config_.peers()) {
-    founding.add_store_ids(Known(peer).store_id());
-    founding.set_start_ts(std::max(founding.start_ts(), peers_[peer].start->start_ts()));
-  }
+  for (const Slot peer : config_.peers()) founding.add_store_ids(Known(peer).store_id());
   Join(founding, out);
 }
 
@@ -147,14 +207,20 @@ void Roster::Address(Slot to, bool with_history, internal::Envelope& envelope) c
   envelope.set_standing(standing_);
   envelope.set_synced_writes(synced_writes_);
   envelope.set_known_boot_id(BootOf(to).value());
-  envelope.set_known_durably(peer.met_in <= writes_.synced());
-  envelope.set_stale_boot_id(peer.stale_boot.value());
+  envelope.set_known_durably(peer.met_in <= writes_.synced() && !Known(to).provisional());
+  envelope.set_stale_boot_id((peer.reverted ? BootOf(to) : peer.stale_boot).value());
+  envelope.set_generation(record_.generation());
+  envelope.set_clock_lead_micros(founding_.clock_lead_micros());
   envelope.set_challenge(ChallengeFor(to));
   envelope.set_challenge_echo(challenges_[to]);
   if (with_history) *envelope.mutable_boots() = record_.boots();
   // Between joining and its sync, this node neither waits for a cluster nor is in one.
   const bool joining = founding_.cluster_id() != cluster().value();
   if (!joining && (!cluster() || !peer.in_cluster)) *envelope.mutable_founding() = founding_;
+}
+
+void Roster::ListGenerations(internal::Envelope& envelope) const {
+  for (const internal::RosterRecord::Peer& known : record_.peers()) envelope.add_generations(known.generation());
 }
 
 void Roster::FinishWrite(Instant now, NodeEffects& out) {

@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/config.h"
 #include "core/effects.h"
@@ -14,7 +15,7 @@
 namespace epochcast::core {
 
 // The durable side of membership on one lane: which cluster this store is in, whether it votes, and which store and
-// boot of each peer it listens to. It also counts the lane's writes, which is how peers notice that some are gone.
+// boot of each peer it listens to. It also stores a count of writes, by which peers notice that some are gone.
 class Roster {
  public:
   Roster(const Config& config, Lane lane, const KeyValueReader& store, WriteSequence& writes, Moment moment);
@@ -22,12 +23,21 @@ class Roster {
   // Call it for every message, whoever the sender turns out to be. Returns whether there is a new challenge to echo.
   bool TakeChallenge(Slot from, const internal::Envelope& envelope);
   // Shuts out the sender's earlier boots and stores, and joins its cluster if this store has none.
-  Recognition Admit(Slot from, const internal::Envelope& envelope, NodeEffects& out);
+  Recognition Admit(Slot from, const internal::Envelope& envelope, bool known_is_heard, NodeEffects& out);
+  // Whether a message that is the latest of the known boot counts fewer writes than an earlier one did.
+  bool LostWrites(Slot from, const internal::Envelope& envelope) const;
+  // The known boot has gone back in time. It is stale from now on.
+  void Condemn(Slot peer, NodeEffects& out);
   // Founds the cluster if that falls to this node, and every peer is among the `reached` and waits for it too.
-  void FoundIfAllWait(SlotSet reached, NodeEffects& out);
+  void FoundIfAllWait(SlotSet reached, const std::vector<int64_t>& clocks, NodeEffects& out);
+  // For a learner that leaves members out: they may know of a later store of this member than the rest do.
+  void OutrankUnknownStores(int64_t wall_micros);
+  // See FloorAfterLoss. It stores the new lead, and peers take that over.
+  EpochTs RaiseFloor(EpochTs highest, const std::vector<int64_t>& clocks, NodeEffects& out);
   // Call it in the write that completes what a learner has copied.
   void BecomeVoter(NodeEffects& out);
   void Address(Slot to, bool with_history, internal::Envelope& envelope) const;
+  void ListGenerations(internal::Envelope& envelope) const;
 
   // Completes `out.write`, if anything needs writing.
   void FinishWrite(Instant now, NodeEffects& out);
@@ -46,6 +56,7 @@ class Roster {
 
   bool learning() const { return standing_ == internal::STANDING_LEARNER && record_.standing() == standing_; }
   const internal::Founding& founding() const { return founding_; }
+  uint64_t generation() const { return record_.generation(); }
   BootId BootOf(Slot peer) const { return BootId(Known(peer).boot().id()); }
   // Peers that start from another backup than this store, or from none.
   SlotSet strangers() const;
@@ -59,6 +70,7 @@ class Roster {
   struct Peer {
     WriteId met_in;
     BootId stale_boot;
+    bool reverted = false;
     bool in_cluster = false;
     std::optional<internal::Founding> start;  // What it would found a cluster from, or has.
   };
@@ -68,6 +80,9 @@ class Roster {
   }
   uint64_t ChallengeFor(Slot peer) const { return config_.boot_id.value() + peers_[peer].met_in.value(); }
   void WeighAccusation(Slot from, const internal::Envelope& envelope, Recognition sender, NodeEffects& out);
+  void NoteMeeting(Slot from, Recognition recognition, bool replaced, NodeEffects& out);
+  void RaiseGeneration(uint64_t generation);
+  void RaiseClockLead(uint64_t micros, NodeEffects& out);
   void Join(const internal::Founding& founding, NodeEffects& out);
   void Note(Notice::Level level, std::string text, NodeEffects& out) const;
 

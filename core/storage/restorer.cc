@@ -43,6 +43,7 @@ bool Restorer::Take(std::string_view key, std::string_view value, Write& out) {
     case Kind::kFounding:
       return With<internal::Founding>(value, [&](const auto& founding) {
         note_ts(founding.start_ts());
+        clock_lead_micros_ = std::max(clock_lead_micros_, founding.clock_lead_micros());
         if (key == keys::Of(Kind::kFounding, Lane::kReplicate)) founding_ = founding;
       });
     case Kind::kEventualTs:
@@ -78,6 +79,7 @@ absl::Status Restorer::Finish(uint64_t backup_id, Write& out) {
   internal::Founding next;
   next.set_backup_id(backup_id);
   next.set_start_ts(highest_ts_);
+  next.set_clock_lead_micros(clock_lead_micros_);
   *next.mutable_ancestors() = founding_.ancestors();
   internal::Founding::Ancestor& parent = *next.add_ancestors();
   parent.set_cluster_id(founding_.cluster_id());

@@ -29,6 +29,7 @@ class Restorer {
   internal::Founding founding_;
   Frontier delivered_;
   uint64_t highest_ts_ = 0;
+  uint64_t clock_lead_micros_ = 0;
 };
 
 }  // namespace epochcast::core

@@ -5,4 +5,4 @@ target_link_libraries(
   PUBLIC absl::status
   PRIVATE absl::flat_hash_map absl::strings)
 
-epochcast_test(checkers_test SOURCES checkers_test.cc LIBRARIES epochcast_checkers)
+epochcast_test(checkers_test SOURCES checkers_test.cc disaster_checker_test.cc LIBRARIES epochcast_checkers)

@@ -50,7 +50,7 @@ TEST(Configuration, AChangeMakesTheNextVersionAndMovesNoOtherMember) {
   EXPECT_FALSE(changed.quorum().IsMajority(SlotSet::Of(Slot(3)) | SlotSet::Of(Slot(4))));
 }
 
-constexpr bool kFresh = true;
+constexpr Circumstances kFresh{.fresh = true, .same_cluster = true};
 
 struct BootAt {
   uint64_t id;
@@ -93,14 +93,30 @@ TEST_F(KnownPeer, StaysStaleAfterWritingPastItsOldCountUnseen) {
   EXPECT_EQ(Meet(From(1, {{10, 1}, {31, 12}, {40, 900}}, 900), kFresh, known), Recognition::kStale);
 }
 
-TEST_F(KnownPeer, IsReplacedByALearnerAndCannotComeBack) {
-  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1), kFresh, known), Recognition::kStale);
-  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), kFresh, known), Recognition::kNewStore);
-  EXPECT_EQ(Meet(From(1, {{20, 30}, {30, 51}}, 51, internal::STANDING_LEARNER), kFresh, known), Recognition::kStale);
+internal::Envelope FromLearner(bool claims_slot) {
+  internal::Envelope envelope = From(2, {{70, 1}}, 1, internal::STANDING_LEARNER);
+  envelope.set_claims_slot(claims_slot);
+  return envelope;
 }
 
-TEST_F(KnownPeer, IsNotReplacedByAMessageThatMayBeLate) {
-  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1, internal::STANDING_LEARNER), !kFresh, known), Recognition::kUnproven);
+TEST_F(KnownPeer, IsReplacedByALearnerThatClaimsItsSlotAndCannotComeBack) {
+  EXPECT_EQ(Meet(From(2, {{70, 1}}, 1), kFresh, known), Recognition::kStale);
+  EXPECT_EQ(Meet(FromLearner(/*claims_slot=*/false), kFresh, known), Recognition::kApplicant);
+  EXPECT_EQ(Meet(FromLearner(/*claims_slot=*/true), kFresh, known), Recognition::kNewStore);
+  EXPECT_EQ(Meet(From(1, {{20, 30}, {30, 51}}, 51), kFresh, known), Recognition::kStale);
+}
+
+TEST_F(KnownPeer, IsReplacedByAVoterOfALaterGeneration) {
+  internal::Envelope successor = From(2, {{70, 1}}, 1);
+  successor.set_generation(1);
+  EXPECT_EQ(Meet(successor, kFresh, known), Recognition::kNewStore);
+  EXPECT_EQ(Meet(From(1, {{20, 30}, {30, 51}}, 51), kFresh, known), Recognition::kStale);
+}
+
+TEST_F(KnownPeer, IsNotReplacedWhileItIsHeardNorByAMessageThatMayBeLate) {
+  const internal::Envelope claim = FromLearner(/*claims_slot=*/true);
+  EXPECT_EQ(Meet(claim, {.fresh = true, .same_cluster = true, .known_is_heard = true}, known), Recognition::kApplicant);
+  EXPECT_EQ(Meet(claim, {.same_cluster = true}, known), Recognition::kUnproven);
   EXPECT_EQ(known.store_id(), 1);
 }
 
@@ -119,6 +135,9 @@ bool BelievesAStaleAccuser(internal::Standing own_standing, bool accuser_is_quor
   Meet(From(2, {{70, 1}}, 1), kFresh, *record.add_peers());
   Write write;
   write.Put(keys::Of(keys::Kind::kRoster, Lane::kControl), record.SerializeAsString());
+  internal::Founding founding;
+  founding.set_cluster_id(7);
+  write.Put(keys::Of(keys::Kind::kFounding, Lane::kControl), founding.SerializeAsString());
   MemoryStore store;
   store.Apply(write);
 
@@ -129,7 +148,8 @@ bool BelievesAStaleAccuser(internal::Standing own_standing, bool accuser_is_quor
   accusation.set_quorate(accuser_is_quorate);
   NodeEffects out;
   WriteSequence writes;
-  EXPECT_EQ(Roster(config, Lane::kControl, store, writes, {}).Admit(Slot(2), accusation, out), Recognition::kStale);
+  EXPECT_EQ(Roster(config, Lane::kControl, store, writes, {}).Admit(Slot(2), accusation, /*known_is_heard=*/false, out),
+            Recognition::kStale);
   return out.store_is_stale;
 }
 

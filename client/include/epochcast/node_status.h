@@ -31,6 +31,8 @@ struct MemberStatus {
   uint64_t lag_bytes = 0;
   uint64_t kept_bytes = 0;
   uint64_t disk_free_bytes = 0;
+  // The answering node has not heard enough to tell, so `lag_bytes` may be too low.
+  bool lag_unknown = false;
 };
 
 // How one node sees the cluster.
@@ -40,7 +42,7 @@ struct NodeStatus {
   std::string version;
   // Empty until the cluster is founded.
   std::string cluster_id;
-  // The node can take a broadcast.
+  // The node can take a broadcast, votes, reaches a majority and has caught up.
   bool ready = false;
   // Why not, and what would help.
   std::string reason;

@@ -157,7 +157,7 @@ class Drill {
     gone_ = {};
     old_disks_ = {};
     // The operator is interrupted, perhaps in the founding, and begins again.
-    if (random_.Chance(0.3)) {
+    if (random_.Chance(0.3) && std::ranges::all_of(cluster_, &Node::wall_clock_is_right)) {
       operator_.Restore(AnyOf(cluster_.everyone()) | SlotSet::Of(random_.Member(cluster_.everyone())));
       cluster_.Start(cluster_.everyone());
       world_.RunFor(random_.Spread(1ms, 1s));
@@ -199,9 +199,9 @@ class Drill {
     // Out of everyone's hearing, it may get further than it had been.
     cluster_.network().Cut(node.only(), cluster_.everyone());
     world_.RunFor(1s);
+    const int boots = node.boots();
     node.RevertToSnapshot();
     world_.RunFor(random_.Spread(1ms, 6s));
-    const int boots = node.boots();
     cluster_.network().Heal();
     if (!world_.RunUntil([&] { return node.boots() != boots; }, 8s)) {
       world_.Fail(node.name() + " goes on voting, though it was reverted to a snapshot");

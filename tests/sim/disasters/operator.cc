@@ -23,16 +23,16 @@ void Operator::Recover(SlotSet gone) {
   }
   Await("a running node does not become ready", [this] { return AllReady(); });
   for (Node& node : cluster_) node.config().join_without = {};
+}
 
-  // The manual asks for a new backup after a recovery under a wrong clock.
-  if (std::exchange(recovering_from_loss_, false) && !std::ranges::all_of(cluster_, &Node::wall_clock_is_right)) {
-    backup_.reset();
-  }
+// The manual asks for a new backup after a recovery under a wrong clock.
+void Operator::DiscardBackupIfAClockIsWrong() {
+  if (!std::ranges::all_of(cluster_, &Node::wall_clock_is_right)) backup_.reset();
 }
 
 void Operator::JoinWithout(SlotSet lost) {
   world_.Trace("operator", "gives up the disks of ", cluster_.config().NamesOf(lost));
-  recovering_from_loss_ = true;
+  DiscardBackupIfAClockIsWrong();
   if (cluster_.config().quorum().IsMajority(lost)) {
     core::Frontier surviving;
     for (const Slot slot : cluster_.everyone() - lost) {
@@ -61,11 +61,11 @@ absl::Status Operator::BackUp(Node& node) {
 
 void Operator::Restore(SlotSet restored) {
   world_.Trace("operator", "restores ", cluster_.config().NamesOf(restored));
-  recovering_from_loss_ = true;
   for (Node& node : cluster_) node.ReplaceStore(restored.contains(node.slot()) ? backup_->restored : Records());
   // A restore takes longer than any message is under way, and than the nodes' own leases.
   world_.RunFor(3s);
   users_.AcceptLoss([this](core::Position /*position*/, Time acknowledged) { return acknowledged < backup_->begun; });
+  DiscardBackupIfAClockIsWrong();
 }
 
 void Operator::Await(const std::string& otherwise, absl::FunctionRef<bool()> done) {
@@ -77,7 +77,7 @@ void Operator::Await(const std::string& otherwise, absl::FunctionRef<bool()> don
     }
     std::string causes;
     for (const Slot slot : cluster_.running()) {
-      absl::StrAppend(&causes, "; ", cluster_[slot].replicate().core().ready().ToString());
+      absl::StrAppend(&causes, "; ", cluster_[slot].replicate().core().status().ready.ToString());
     }
     world_.Fail(otherwise + causes);
   }
@@ -101,8 +101,9 @@ void Operator::Doze(Duration span) {
 bool Operator::AllReady() {
   if (world_.now() < next_look_) return false;
   next_look_ = world_.now() + 20ms;
-  return std::ranges::all_of(cluster_,
-                             [](const Node& node) { return !node.running() || (node.ready() && node.IsVoter()); });
+  return std::ranges::all_of(cluster_, [](const Node& node) {
+    return !node.running() || (node.IsVoter() && node.replicate().core().status().ready.ok());
+  });
 }
 
 }  // namespace epochcast::sim

@@ -33,13 +33,13 @@ class Operator {
   };
 
   void JoinWithout(SlotSet lost);
+  void DiscardBackupIfAClockIsWrong();
   bool AllReady();
 
   Cluster& cluster_;
   World& world_;
   Users& users_;
   std::optional<Backup> backup_;
-  bool recovering_from_loss_ = false;
   Time next_look_{};  // A look at every disk after every event would be slow.
 };
 

@@ -189,6 +189,8 @@ TEST(Broadcast, S17TenTimesTheMessagesTakeAtMostTenTimesTheWrites) {
 
 TEST(Broadcast, APayloadCrossesEachLinkOnce) {
   SimCluster cluster({.nodes = 5});
+  // Until the last link is up, a payload is rightly relayed.
+  cluster.RunFor(kTimeout);
   int copies = 0;
   cluster.nodes().replicate_tap = [&](Slot, Slot, const auto& message) { copies += message.batches_size(); };
   for (int i = 0; i < 50; ++i) cluster.Await(cluster.Broadcast('A', "hello"));

@@ -27,14 +27,23 @@ Cluster::Cluster(World& world, const ClusterOptions& options)
   for (int i = 0; i < options.nodes; ++i) config.members.AddFounder({static_cast<char>('A' + i)});
   for (const Slot self : config.everyone()) {
     config.self = self;
-    Node& node = nodes_.emplace_back(world, config, options.disk, options.clocks_drift);
-    node.control().Connect(
-        {[this, self](Slot to, internal::Heartbeat&& message) { SendHeartbeat(self, to, std::move(message)); },
-         [](const core::EpochIndication&) {}, [this, &node] { control_flushed(node); }});
-    node.replicate().Connect(
-        {[this, self](Slot to, core::OutgoingReplication&& message) { SendReplication(self, to, std::move(message)); },
-         [this, &node](const core::BroadcastIndication& indication) { Audit(node, indication); }});
+    Connect(nodes_.emplace_back(world, config, options.disk, options.clocks_drift));
   }
+}
+
+void Cluster::Connect(Node& node) {
+  const Slot self = node.slot();
+  node.control().Connect(
+      {[this, self](Slot to, internal::Heartbeat&& message) { SendHeartbeat(self, to, std::move(message)); },
+       [](const core::EpochIndication&) {}, [this, &node] { control_flushed(node); }});
+  node.replicate().Connect(
+      {[this, self](Slot to, core::OutgoingReplication&& message) { SendReplication(self, to, std::move(message)); },
+       [this, &node](const core::BroadcastIndication& indication) { Audit(node, indication); }});
+}
+
+Node& Cluster::AddRival(Slot slot) {
+  Connect(rival_.emplace(world_, (*this)[slot].config(), Disk::Traits(), /*drifts=*/false));
+  return *rival_;
 }
 
 SlotSet Cluster::running() const {
@@ -79,12 +88,17 @@ void Cluster::Send(Slot from, Slot to, core::Lane which, Lane<Core>& lane, typen
 
 void Cluster::SendHeartbeat(Slot from, Slot to, internal::Heartbeat&& message) {
   if (control_tap) control_tap(from, to, message);
+  if (rival_ && rival_->slot() == to)
+    Send(from, to, core::Lane::kControl, rival_->control(), internal::Heartbeat(message));
   Send(from, to, core::Lane::kControl, (*this)[to].control(), std::move(message));
 }
 
 void Cluster::SendReplication(Slot from, Slot to, core::OutgoingReplication&& outgoing) {
   for (const core::BatchPtr& batch : outgoing.batches) *outgoing.message.add_batches() = *batch;
   if (replicate_tap) replicate_tap(from, to, outgoing.message);
+  if (rival_ && rival_->slot() == to) {
+    Send(from, to, core::Lane::kReplicate, rival_->replicate(), internal::Replication(outgoing.message));
+  }
   Send(from, to, core::Lane::kReplicate, (*this)[to].replicate(), std::move(outgoing.message));
 }
 

@@ -43,6 +43,8 @@ class Cluster {
   SlotSet running() const;
 
   void Start(SlotSet slots);
+  // Another machine, empty and not yet started, that is given a member's name and gets all that is sent to it.
+  Node& AddRival(Slot slot);
   // The running nodes have delivered the same, and hold nothing else.
   bool Converged() const;
 
@@ -52,6 +54,7 @@ class Cluster {
   std::function<void(const Node&)> control_flushed = [](const Node&) {};
 
  private:
+  void Connect(Node& node);
   template <class Core>
   void Send(Slot from, Slot to, core::Lane which, Lane<Core>& lane, typename Core::Incoming&& message);
   void SendHeartbeat(Slot from, Slot to, internal::Heartbeat&& message);
@@ -61,6 +64,7 @@ class Cluster {
 
   World& world_;
   std::deque<Node> nodes_;
+  std::optional<Node> rival_;
   Network network_;
 };
 

@@ -207,7 +207,14 @@ class BaseCampaign:
 def _status_of(endpoint: str, node: "admin_pb2.StatusResponse") -> NodeStatus:
     members = tuple(
         MemberStatus(
-            m.name, MemberState(m.state), tuple(m.reaches), m.leader, m.lag_bytes, m.kept_bytes, m.disk_free_bytes
+            m.name,
+            MemberState(m.state),
+            tuple(m.reaches),
+            m.leader,
+            m.lag_bytes,
+            m.kept_bytes,
+            m.disk_free_bytes,
+            m.lag_unknown,
         )
         for m in node.members
     )

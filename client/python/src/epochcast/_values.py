@@ -74,6 +74,8 @@ class MemberStatus:
     lag_bytes: int
     kept_bytes: int
     disk_free_bytes: int
+    lag_unknown: bool = False
+    """The answering node has not heard enough to tell, so `lag_bytes` may be too low."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class NodeStatus:
     version: str
     cluster_id: str
     ready: bool
-    """The node can take a broadcast."""
+    """The node can take a broadcast, votes, reaches a majority and has caught up."""
     reason: str
     """Why not, and what would help."""
     epoch_ts: int
