@@ -16,6 +16,8 @@ namespace {
 
 // Longer than the watchdog takes to stop a command.
 constexpr absl::Duration kExitGrace = absl::Seconds(10);
+constexpr absl::Duration kRivalCheck = absl::Milliseconds(20);
+constexpr absl::Duration kOwnGrantWait = absl::Milliseconds(250);
 
 class CampaignFor final : public ClientVerb {
   Help help() const override {
@@ -38,6 +40,7 @@ Examples:
     flags.Add("ELECTION", "", election_, "Its name; an election is created by use").Required();
     flags.Add("--value", "TEXT", candidate_.value, "What watchers see as the holder, such as an address");
     flags.Add("--ttl", "DURATION", candidate_.ttl, "How long a lease lasts: from the node's lease (default) to 60s");
+    flags.AddSwitch("--no-wait", no_wait_, "Exit 75 if another holds the election");
     flags.AddCommand(command_);
   }
 
@@ -68,8 +71,8 @@ Examples:
       changed_.notify_all();
     });
     while (true) {
-      const absl::StatusOr<Lease> lease = campaign.WaitUntilElected();
-      if (!lease.ok()) return signals.received() ? absl::OkStatus() : lease.status();
+      const absl::StatusOr<Lease> lease = AwaitLease(client, campaign);
+      if (!lease.ok()) return signals.received() ? absl::OkStatus() : GiveUp(lease.status());
       std::unique_lock lock(mutex_);
       if (Begin(*lease)) changed_.wait(lock, [this] { return !holding_; });
     }
@@ -95,8 +98,8 @@ Examples:
     // A command that cannot be stopped keeps its lease, and whoever waits for this process must not take it for gone.
     const StopSignals signals(kExitGrace, stop, [&] { return !command_may_run; });
     while (true) {
-      const absl::StatusOr<Lease> lease = campaign.WaitUntilElected();
-      if (!lease.ok()) return signals.received() ? absl::OkStatus() : lease.status();
+      const absl::StatusOr<Lease> lease = AwaitLease(client, campaign);
+      if (!lease.ok()) return signals.received() ? absl::OkStatus() : GiveUp(lease.status());
       const std::lock_guard lock(mutex_);
       if (!Begin(*lease)) continue;
       command_may_run = true;
@@ -113,6 +116,26 @@ Examples:
     // Leaving this scope resigns, now that the command is gone.
     if (!outcome.ok()) return outcome.status();
     return Exit(outcome->lost ? EX_TEMPFAIL : outcome->exit_code);
+  }
+
+  // With --no-wait, ALREADY_EXISTS once another holds the election.
+  absl::StatusOr<Lease> AwaitLease(Client& client, Campaign& campaign) const {
+    if (!no_wait_) return campaign.WaitUntilElected();
+    for (uint64_t seen = 0;;) {
+      absl::StatusOr<Lease> lease = campaign.WaitUntilElected(seen == 0 ? kRivalCheck : kOwnGrantWait);
+      if (!absl::IsDeadlineExceeded(lease.status())) return lease;
+      const absl::StatusOr<Epoch> epoch = client.GetEpoch({.election = election_});
+      if (!epoch.ok()) return epoch.status();
+      // An epoch with this campaign's value may be its own, with the grant still on its way.
+      const bool again = std::exchange(seen, epoch->ts) == epoch->ts;
+      if (epoch->has_leader() && (again || epoch->holder != candidate_.value)) {
+        return absl::AlreadyExistsError(absl::StrCat("another holds the election, with token ", epoch->ts));
+      }
+    }
+  }
+
+  static Exit GiveUp(const absl::Status& status) {
+    return absl::IsAlreadyExists(status) ? Exit(EX_TEMPFAIL, std::string(status.message())) : Exit(status);
   }
 
   // Needs the lock. A lease that is still valid here has its loss callback yet to come.
@@ -136,6 +159,7 @@ Examples:
 
   std::string election_;
   CampaignOptions candidate_;
+  bool no_wait_ = false;
   std::vector<std::string> command_;
   std::unique_ptr<Watchdog> watchdog_;
 

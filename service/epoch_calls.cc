@@ -24,6 +24,22 @@ class GetEpoch final : public EpochCall {
   }
 };
 
+class ListElections final : public EpochCall {
+ public:
+  using EpochCall::EpochCall;
+
+ private:
+  void OnOpen() override {
+    v1::ListElectionsRequest request;
+    if (!TakeRequest(request)) return;
+    const auto page = lane_.Current().ListElections(request.after());
+    if (!Require(page.status())) return;
+    v1::ListElectionsResponse response;
+    Fill(*page, node_.config, response);
+    Reply(Encode(response));
+  }
+};
+
 class WatchEpochs final : public EpochCall {
  public:
   using EpochCall::EpochCall;
@@ -121,6 +137,7 @@ class Campaigns final : public CampaignStream<v1::CampaignsRequest> {
 
 void ServeEpochs(ControlLane& lane) {
   Serve<GetEpoch>(kEpochService, "GetEpoch", lane);
+  Serve<ListElections>(kEpochService, "ListElections", lane);
   Serve<WatchEpochs>(kEpochService, "WatchEpochs", lane);
   Serve<Campaign>(kEpochService, "Campaign", lane);
   Serve<Campaigns>(kEpochService, "Campaigns", lane);

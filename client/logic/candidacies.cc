@@ -39,7 +39,7 @@ Candidacies::Id Candidacies::Add(const std::string& election, const CampaignOpti
 
 void Candidacies::OnResponse(CampaignLine::Id line_id, const v1::CampaignsResponse& response, absl::Time now) {
   const bool is_current = current_ && current_->id() == line_id;
-  if (!is_current && !(former_ && former_->id() == line_id)) return;
+  if (!is_current && (!former_ || former_->id() != line_id)) return;
   CampaignLine& line = is_current ? *current_ : *former_;
   Place Candidacy::* const place = is_current ? &Candidacy::current : &Candidacy::former;
   line.OnResponse(response, now);

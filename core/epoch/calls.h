@@ -37,6 +37,18 @@ struct Epoch {
   std::string holder;  // Empty but in a named election.
 };
 
+struct ElectionPage {
+  struct Entry {
+    std::string name;
+    std::optional<Epoch> epoch;
+    Duration ttl{};
+    uint32_t candidates = 0;
+  };
+
+  std::vector<Entry> elections;
+  bool more = false;
+};
+
 struct Watch {
   std::string election;
   bool eventual = false;

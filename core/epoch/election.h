@@ -74,6 +74,8 @@ class Election {
   bool IsOver(EpochTs ts) const { return ts <= over_ts_; }
   bool KnowsWasHeld(EpochTs ts) const { return ts == record_.shown_ts || ts == over_ts_ + 1; }
 
+  void CountClients(size_t clients) { stance_.clients = static_cast<uint32_t>(clients); }
+
   const Stance& stance() const { return stance_; }
   std::optional<Lease> lease() const;
   // The epoch that watchers see.

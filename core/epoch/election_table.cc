@@ -100,6 +100,29 @@ const HostedElection* ElectionTable::Find(const std::string& name) const {
   return found == elections_.end() ? nullptr : &found->second;
 }
 
+ElectionPage ElectionTable::List(const std::string& after, SlotSet heard) const {
+  constexpr size_t kEntryBytes = 32;
+  ElectionPage page;
+  size_t bytes = 0;
+  for (auto next = elections_.upper_bound(after); next != elections_.end(); ++next) {
+    const HostedElection& hosted = next->second;
+    if (!hosted.live) continue;
+    page.more = bytes >= config_.budgets.table_bytes;
+    if (page.more) break;
+
+    const Election& election = hosted.election;
+    ElectionPage::Entry entry{hosted.name, hosted.watchers.shown(), {}, election.stance().clients};
+    for (const Slot peer : heard) entry.candidates += election.StanceOf(peer).clients;
+    if (entry.epoch) {
+      entry.ttl =
+          (entry.epoch->leader == config_.self ? election.stance() : election.StanceOf(entry.epoch->leader)).lease;
+    }
+    bytes += kEntryBytes + entry.name.size() + (entry.epoch ? entry.epoch->holder.size() : 0);
+    page.elections.push_back(std::move(entry));
+  }
+  return page;
+}
+
 absl::Status ElectionTable::CheckRoomFor(const std::string& name) const {
   if (live_ < kMaxElections || name.empty()) return absl::OkStatus();
   if (const HostedElection* hosted = Find(name); hosted != nullptr && hosted->live) return absl::OkStatus();
@@ -118,7 +141,8 @@ void ElectionTable::Step(HostedElection& hosted, const ClusterView& view, EpochE
 
   if (election.writing()) writing_.push_back(hosted.name);
   if (const std::optional<Lease> lease = election.lease(); lease && !own) hosted.candidates.OnLeaseHeld(*lease, out);
-  ShowEpoch(hosted, out);
+  ShowEpoch(hosted, view.now, out);
+  election.CountClients(hosted.candidates.size());
 
   const bool live = !own && (election.busy() || !hosted.candidates.empty() || !hosted.watchers.calls().empty());
   if (live || hosted.live || own) hosted.live_at = view.now;
@@ -133,11 +157,14 @@ void ElectionTable::Step(HostedElection& hosted, const ClusterView& view, EpochE
   next_sweep_ = std::min({next_sweep_, election.deadline(), hosted.candidates.deadline()});
 }
 
-void ElectionTable::ShowEpoch(HostedElection& hosted, EpochEffects& out) {
+void ElectionTable::ShowEpoch(HostedElection& hosted, Instant now, EpochEffects& out) {
   if (const std::optional<Sighting>& shown = hosted.election.shown(); !shown) {
     if (hosted.watchers.shown()) hosted.watchers.Show(std::nullopt, out);
   } else if (shown->ts != hosted.watchers.shown_ts()) {
     hosted.watchers.Show(Epoch{shown->ts, shown->leader, shown->holder ? *shown->holder : ""}, out);
+    if (!hosted.name.empty() && std::exchange(hosted.logged_ts, shown->ts) != shown->ts) {
+      holder_log_.Note(hosted.name, *hosted.watchers.shown(), config_, now, out);
+    }
   } else {
     hosted.watchers.SetLeader(shown->leader);
   }
@@ -152,6 +179,7 @@ void ElectionTable::StepDue(bool all, const ClusterView& view, EpochEffects& out
   if (all || view.now >= next_sweep_) {
     next_sweep_ = view.now + (elections_.size() > kManyNames ? config_.lease / 4 : config_.heartbeat());
     writing_.clear();
+    holder_log_.Flush(view.now, out);
     for (auto entry = elections_.begin(); entry != elections_.end();) {
       HostedElection& hosted = entry->second;
       Step(hosted, view, out);

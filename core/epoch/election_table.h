@@ -10,6 +10,7 @@
 #include "core/epoch/calls.h"
 #include "core/epoch/candidates.h"
 #include "core/epoch/election.h"
+#include "core/epoch/holder_log.h"
 #include "core/epoch/table_feed.h"
 #include "core/epoch/watchers.h"
 
@@ -29,6 +30,7 @@ struct HostedElection {
   bool live = false;
   Instant live_at = kLongAgo;
   bool queued = false;
+  EpochTs logged_ts;
 };
 
 // Every leased election on a node, and the table of stances that its heartbeats carry. Names come into being by use.
@@ -49,6 +51,8 @@ class ElectionTable {
   // A hosted stays valid while it has a watcher or a candidate.
   HostedElection& Open(const std::string& name);
   const HostedElection* Find(const std::string& name) const;
+  // The live elections whose names come after `after`, up to the size of a piece.
+  ElectionPage List(const std::string& after, SlotSet heard) const;
   absl::Status CheckRoomFor(const std::string& name) const;
   void Step(HostedElection& hosted, const ClusterView& view, EpochEffects& out);
   // Steps the elections that have news or a deadline. With `all`, or now and then, steps every one.
@@ -68,7 +72,7 @@ class ElectionTable {
  private:
   void Queue(HostedElection& hosted);
   void Apply(Slot from, const internal::ElectionEntry& entry);
-  void ShowEpoch(HostedElection& hosted, EpochEffects& out);
+  void ShowEpoch(HostedElection& hosted, Instant now, EpochEffects& out);
   void ClearStances(Slot peer);
   void Publish(HostedElection& hosted);
   void Fold(HostedElection& hosted, Write& out);
@@ -77,6 +81,7 @@ class ElectionTable {
   const Bid own_bid_;
   std::map<std::string, HostedElection> elections_;
   TableFeed feed_;
+  HolderLog holder_log_;
   EpochTs forgotten_ts_;
   EpochTs peers_forgotten_ts_;
 

@@ -216,6 +216,11 @@ absl::StatusOr<std::optional<Epoch>> EpochCore::Current(const Watch& watch) cons
   return hosted == nullptr ? std::nullopt : hosted->watchers.shown();
 }
 
+absl::StatusOr<ElectionPage> EpochCore::ListElections(const std::string& after) const {
+  if (absl::Status serving = CheckServing(/*eventual=*/false); !serving.ok()) return serving;
+  return table_.List(after, view_.current);
+}
+
 bool EpochCore::stopped() const { return stopping_ && !table_.offering() && !membership_.owes(); }
 
 EpochStatus EpochCore::status() const {

@@ -50,6 +50,7 @@ class EpochCore {
 
   // What a Watch would show first.
   absl::StatusOr<std::optional<Epoch>> Current(const Watch& watch) const;
+  absl::StatusOr<ElectionPage> ListElections(const std::string& after) const;
   // After Stop: every holder has moved, resigned or lost, and the heartbeats that say so have been handed out.
   bool stopped() const;
   ClusterId cluster() const { return membership_.roster().cluster(); }

@@ -34,6 +34,7 @@ Stance Stance::FromEntry(const internal::ElectionEntry& entry, SlotSet members) 
       .lease = LeaseOf(entry.lease_micros()),
       .acknowledged = OfferId::FromRecord(entry.acknowledged()),
       .over_ts = EpochTs(entry.over_ts()),
+      .clients = entry.clients(),
   };
   if (entry.has_bound()) stance.bound = Binding{EpochTs(entry.bound().ts()), ClaimId(entry.bound().claim())};
   if (const internal::Offer& offer = entry.offer(); offer.ts() != 0) {
@@ -54,6 +55,7 @@ void Stance::ToEntry(bool with_holders, internal::ElectionEntry& entry) const {
   entry.set_last_ts(last_ts.value());
   entry.set_lease_micros(lease.count());
   entry.set_over_ts(over_ts.value());
+  entry.set_clients(clients);
   if (bound) {
     entry.mutable_bound()->set_ts(bound->ts.value());
     entry.mutable_bound()->set_claim(bound->claim.value());

@@ -81,6 +81,7 @@ struct Stance {
   std::optional<Sighting> sighting;
   std::optional<Binding> bound;
   EpochTs over_ts;
+  uint32_t clients = 0;
 };
 
 }  // namespace epochcast::core

@@ -37,6 +37,7 @@ void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, b
           v1::GetEpochResponse& response);
 void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named,
           v1::WatchEpochsResponse& response);
+void Fill(const core::ElectionPage& page, const core::Config& config, v1::ListElectionsResponse& response);
 // `indication` is neither Shown nor Ended.
 void Fill(const core::EpochIndication& indication, v1::CampaignResponse& response);
 // Adds an indication of a shared call, other than Ended. A response is full once it has an answer.

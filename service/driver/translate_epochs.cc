@@ -39,6 +39,12 @@ void FillTerms(const core::Terms& terms, Response& response) {
   FillDuration(terms.renew_every, *response.mutable_renew_every());
 }
 
+void FillStart(const core::Epoch& epoch, const core::Config& config, bool named, v1::StartEpoch& start) {
+  start.set_ts(epoch.ts.value());
+  start.set_leader(config.NameOf(epoch.leader));
+  start.set_holder(named ? epoch.holder : start.leader());
+}
+
 template <class Response>
 void FillEpoch(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named, Response& response) {
   response.Clear();
@@ -46,10 +52,7 @@ void FillEpoch(const std::optional<core::Epoch>& epoch, const core::Config& conf
     response.mutable_no_leader();
     return;
   }
-  v1::StartEpoch& start = *response.mutable_start_epoch();
-  start.set_ts(epoch->ts.value());
-  start.set_leader(config.NameOf(epoch->leader));
-  start.set_holder(named ? epoch->holder : start.leader());
+  FillStart(*epoch, config, named, *response.mutable_start_epoch());
 }
 
 // Peers and stores get only this. It covers the value, so a move cannot give an epoch another holder.
@@ -159,6 +162,19 @@ void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, b
 void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named,
           v1::WatchEpochsResponse& response) {
   FillEpoch(epoch, config, named, response);
+}
+
+void Fill(const core::ElectionPage& page, const core::Config& config, v1::ListElectionsResponse& response) {
+  response.Clear();
+  response.set_more(page.more);
+  for (const core::ElectionPage::Entry& entry : page.elections) {
+    v1::ListElectionsResponse::Election& out = *response.add_elections();
+    out.set_name(entry.name);
+    out.set_candidates(entry.candidates);
+    if (!entry.epoch) continue;
+    FillStart(*entry.epoch, config, /*named=*/true, *out.mutable_epoch());
+    FillDuration(entry.ttl, *out.mutable_ttl());
+  }
 }
 
 void Fill(const core::EpochIndication& indication, v1::CampaignResponse& response) {

@@ -1,6 +1,7 @@
 #include "core/epoch/candidates.h"
 #include "core/epoch/election.h"
 #include "core/epoch/eventual_sequence.h"
+#include "core/epoch/table_feed.h"
 #include "core/storage/records.h"
 #include "gtest/gtest.h"
 #include "tests/core/memory_store.h"
@@ -315,6 +316,55 @@ TEST_F(EventualSequenceTest, JumpsAboveAFollowerButNotAboveARival) {
   EXPECT_EQ(Settle(), 2);
   Hears(kA, kB, 99);
   EXPECT_EQ(Settle(), 101);
+}
+
+// B's table goes to A, one row to a piece.
+class TableFeedTest : public ::testing::Test {
+ protected:
+  // Returns whether the piece may carry an echo.
+  bool Deliver() {
+    sent = {};
+    sent.mutable_envelope()->set_serial(++serial);
+    const bool may_echo = feed.AddPiece(kA, /*serial_echo=*/serial - 1, sent);
+    EXPECT_TRUE(copy.Receive(kB, sent).usable);
+    internal::Heartbeat reply;
+    copy.AddEcho(kB, reply);
+    feed.Receive(kA, reply);
+    return may_echo;
+  }
+
+  const Budgets budgets{.table_bytes = 1};
+  TableFeed feed{budgets};
+  TableFeed copy{budgets};
+  const std::string names[2] = {"first", "second"};
+  TableFeed::Row first{names[0]};
+  TableFeed::Row second{names[1]};
+  internal::Heartbeat sent;
+  uint64_t serial = 0;
+};
+
+TEST_F(TableFeedTest, NoEchoGoesAheadOfAWithdrawnAcknowledgement) {
+  feed.Set(second, Stance{.acknowledged = {kA, BootId(1), EpochTs(1)}});
+  EXPECT_TRUE(Deliver());
+
+  feed.Set(second, Stance{});
+  feed.Set(first, Stance{.candidate = true});
+  feed.Set(second, Stance{.candidate = true});
+  EXPECT_FALSE(Deliver());
+  EXPECT_TRUE(Deliver());
+}
+
+TEST_F(TableFeedTest, AValueIsSentOnlyUntilThePeerHasIt) {
+  Stance stance{.offer = Offer{EpochTs(2), 500ms, false, std::make_shared<const std::string>("value")}};
+  feed.Set(first, stance);
+  Deliver();
+  EXPECT_EQ(sent.piece().elections(0).offer().holder(), "value");
+
+  stance.offer->holding = true;
+  feed.Set(first, stance);
+  Deliver();
+  EXPECT_TRUE(sent.piece().elections(0).same_holders());
+  EXPECT_EQ(sent.piece().elections(0).offer().holder(), "");
 }
 
 class CandidatesTest : public MemberB {

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+import epochcast
 from processes import EPOCHCAST, eventually, is_running
 
 # Prints its token, its own id and its child's. Neither heeds SIGTERM, and both end with their input.
@@ -56,6 +57,27 @@ def test_a_command_gets_the_token_and_its_arguments_and_passes_its_status_on(nod
     (_, first, argument), (_, second, _) = (line.split(" ", 2) for line in lines)
     assert argument == job[-1]
     assert int(first) < int(second)
+
+
+@pytest.mark.parametrize("value", ["same", "other"])
+def test_no_wait_runs_only_if_nobody_holds(node, client, value):
+    job = ["campaign", "jobs", "--no-wait", "--value", value, "--", "echo", "ran"]
+    assert node.run(*job).stdout == b"ran\n"
+    client.campaign("jobs", value="same", ttl=60).wait_until_elected()
+    assert node.run(*job, status=75).stdout == b""
+
+
+def test_elections_are_listed_in_pages_and_logged_at_a_limited_rate(cluster):
+    with epochcast.Client(cluster.endpoint("n1")) as holder, epochcast.Client(cluster.endpoint("n2")) as rival:
+        value = "\x1b" + "v" * 4000
+        campaigns = [holder.campaign(f"job{number:03}", value=value, ttl=30) for number in range(100)]
+        tokens = [campaign.wait_until_elected().token for campaign in campaigns]
+        rival.campaign("job000")
+        expected = [(f"job{number:03}", token, 1 + (number == 0)) for number, token in enumerate(tokens)]
+        eventually(lambda: [(e.name, e.epoch.ts, e.candidates) for e in rival.elections()] == expected, "the list")
+    log = cluster.nodes["n1"].errors()
+    assert 0 < log.count(" holds token ") <= 40
+    assert "\x1b" not in log
 
 
 def test_a_missing_command_is_named(node):

@@ -10,7 +10,7 @@ from . import aio
 from ._blocking import Campaign, Client, EpochWatch, Pending, Subscription
 from ._lease import Lease
 from ._tls import TlsFiles
-from ._values import Epoch, MemberState, MemberStatus, Message, NodeStatus, Receipt
+from ._values import Epoch, LiveElection, MemberState, MemberStatus, Message, NodeStatus, Receipt
 from .errors import (
     AbortedError,
     AlreadyExistsError,
@@ -46,6 +46,7 @@ __all__ = [
     "InternalError",
     "InvalidArgumentError",
     "Lease",
+    "LiveElection",
     "MemberState",
     "MemberStatus",
     "Message",

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from . import _arguments as check
 from ._campaign_group import CampaignGroup
+from ._campaign_line import seconds
 from ._candidate import Candidate, reporting_loss
 from ._causality import CausalPast
 from ._connections import Connections
@@ -18,7 +19,7 @@ from ._query import Query
 from ._session import Session
 from ._subscriber import Subscriber
 from ._tls import TlsFiles
-from ._values import Epoch, MemberState, MemberStatus, NodeStatus
+from ._values import Epoch, LiveElection, MemberState, MemberStatus, NodeStatus
 from ._waiting import Wait
 from ._watcher import Watcher, epoch_of
 from .errors import CancelledError, InvalidArgumentError
@@ -113,6 +114,12 @@ class BaseClient:
             Query(self._connections, method, request, response, timeout, lambda _, got: epoch_of(got.start_epoch))
         )
 
+    def _elections_after(self, earlier: list[LiveElection]) -> Query[Any, tuple[list[LiveElection], bool]]:
+        """The next page, and whether there is another."""
+        request = epoch_pb2.ListElectionsRequest(after=earlier[-1].name if earlier else "")
+        method, response = "EpochService/ListElections", epoch_pb2.ListElectionsResponse
+        return self._start(Query(self._connections, method, request, response, self._timeout, _page_of))
+
     def _watch_epochs(self, election: str, eventual: bool, timeout: float | None) -> Watcher:
         request = epoch_pb2.WatchEpochsRequest(election=check.election(election), eventual=eventual)
         return self._start(Watcher(self._connections, request, self._timeout_or(timeout, math.inf)))
@@ -202,6 +209,10 @@ class BaseCampaign:
     def lease(self) -> Lease | None:
         """The lease, if one is valid now."""
         return self._candidate.lease()
+
+
+def _page_of(_: str, page: "epoch_pb2.ListElectionsResponse") -> tuple[list[LiveElection], bool]:
+    return [LiveElection(e.name, epoch_of(e.epoch), seconds(e.ttl), e.candidates) for e in page.elections], page.more
 
 
 def _status_of(endpoint: str, node: "admin_pb2.StatusResponse") -> NodeStatus:

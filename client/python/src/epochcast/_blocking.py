@@ -10,7 +10,7 @@ from ._base import BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscr
 from ._lease import Lease
 from ._query import Query, asking
 from ._subscriber import Subscriber
-from ._values import Epoch, Message, NodeStatus, Receipt
+from ._values import Epoch, LiveElection, Message, NodeStatus, Receipt
 from ._watcher import Watcher
 from .errors import Error
 
@@ -136,6 +136,15 @@ class Client(BaseClient):
         leader of its own.
         """
         return _answer(self._get_epoch(election, eventual, timeout))
+
+    def elections(self) -> list[LiveElection]:
+        """The named elections that are in use, in the order of their names."""
+        elections: list[LiveElection] = []
+        while True:
+            page, more = _answer(self._elections_after(elections))
+            elections += page
+            if not more:
+                return elections
 
     def watch_epochs(self, election: str = "", *, eventual: bool = False, timeout: float | None = None) -> EpochWatch:
         """Follows what `get_epoch` returns. It goes on for ever without a working node, unless there is a `timeout`."""

@@ -55,6 +55,18 @@ class Epoch:
         return self.ts != 0
 
 
+@dataclass(frozen=True)
+class LiveElection:
+    """A named election that is in use."""
+
+    name: str
+    epoch: Epoch
+    ttl: float
+    """0 with no holder."""
+    candidates: int
+    """On all nodes, the holder included."""
+
+
 class MemberState(enum.Enum):
     UNHEARD = 0
     FOUNDING = 1

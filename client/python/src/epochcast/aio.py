@@ -16,7 +16,7 @@ from ._lease import Lease
 from ._lines import Lines
 from ._query import Query, asking
 from ._subscriber import Subscriber
-from ._values import Epoch, Message, NodeStatus, Receipt
+from ._values import Epoch, LiveElection, Message, NodeStatus, Receipt
 from ._watcher import Watcher
 from .errors import Error
 
@@ -114,6 +114,15 @@ class Client(BaseClient):
 
     async def get_epoch(self, election: str = "", *, eventual: bool = False, timeout: float | None = None) -> Epoch:
         return await _answer(self._get_epoch(election, eventual, timeout))
+
+    async def elections(self) -> list[LiveElection]:
+        """The named elections that are in use, in the order of their names."""
+        elections: list[LiveElection] = []
+        while True:
+            page, more = await _answer(self._elections_after(elections))
+            elections += page
+            if not more:
+                return elections
 
     def watch_epochs(self, election: str = "", *, eventual: bool = False, timeout: float | None = None) -> EpochWatch:
         return EpochWatch(self._watch_epochs(election, eventual, timeout))
