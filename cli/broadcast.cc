@@ -22,10 +22,11 @@
 namespace epochcast::cli {
 namespace {
 
-void AppendJson(std::string& out, const Receipt& receipt) {
+void AppendJson(std::string& out, const Receipt& receipt, bool ordered) {
   absl::StrAppend(&out, R"({"origin":)", receipt.origin, R"(,"seq":)", receipt.seq, R"(,"duplicate":)",
                   receipt.duplicate ? "true" : "false", R"(,"receipt":)");
   AppendJsonString(out, receipt.Text());
+  if (ordered) absl::StrAppend(&out, R"(,"index":)", receipt.index);
   out += "}\n";
 }
 
@@ -52,9 +53,10 @@ class LineBroadcast {
     if (!failure_.ok()) status = failure_;
     if (status.ok() && json_) return status;
     if (status.ok()) return Print(absl::StrCat("acknowledged ", count_, count_ == 1 ? " message\n" : " messages\n"));
-    return Exit(1, absl::StrCat(status.message().empty() ? "standard output was closed" : status.message(), "; ",
-                                count_ == 0 ? "no line was acknowledged"
-                                            : absl::StrCat("everything up to line ", last_line_, " was acknowledged")));
+    return Exit(ExitCodeOf(status),
+                absl::StrCat(status.message().empty() ? "standard output was closed" : status.message(), "; ",
+                             count_ == 0 ? "no line was acknowledged"
+                                         : absl::StrCat("everything up to line ", last_line_, " was acknowledged")));
   }
 
  private:
@@ -92,7 +94,7 @@ class LineBroadcast {
     ++count_;
     if (!json_) return;
     if (unprinted_.empty()) eventfd_write(news_, 1);
-    AppendJson(unprinted_, *receipt);
+    AppendJson(unprinted_, *receipt, options_.ordered);
   }
 
   void Fail(const absl::Status& status) {
@@ -128,12 +130,14 @@ class LineBroadcast {
 class Broadcast final : public ClientVerb {
   Help help() const override {
     return {"broadcast", "Send messages, and wait until a majority has synced them", R"(
-Give one of PAYLOAD, --file and --lines. The exit status is 0 only if everything was acknowledged.
+Give one of PAYLOAD, --file and --lines. The exit status is 0 only if everything was acknowledged, and 75 if
+the fence is no longer current.
 
 Examples:
   epochcast broadcast hello
   epochcast broadcast --topic config --key release-42 --file settings.json
   tail -F app.log | epochcast broadcast --topic logs --lines
+  epochcast campaign scheduler --fence -- epochcast broadcast 'assign job 7'
   epochcast broadcast -- --a-payload-that-starts-with-a-dash
 )"};
   }
@@ -143,8 +147,12 @@ Examples:
     flags.Add("--file", "FILE", file_, "Send this file as one message, byte for byte; - is standard input");
     flags.AddSwitch("--lines", lines_, "Send each line of standard input as it arrives, except empty ones");
     flags.Add("--topic", "TOPIC", message_.topic, "What subscribers can filter by");
-    flags.Add("--key", "KEY", key_, "Sending the same key, topic and payload again is the same message");
+    flags.Add("--key", "KEY", key_, "Sending the same key, topic, headers and payload again is the same message");
     flags.Add("--after", "CURSOR", message_.after, "A cursor or receipt that the message must follow; repeatable");
+    flags.Add("--header", "NAME=VALUE", headers_, "Goes with each message; repeatable, up to 8 KiB in all");
+    flags.AddSwitch("--ordered", message_.ordered, "Also wait for the message's place in the order");
+    flags.Add("--fence", "TEXT", fence_, "From campaign --fence: send only until a successor has raised the fence")
+        .FromEnvironment();
   }
 
   std::optional<Exit> Prepare() override {
@@ -157,6 +165,18 @@ Examples:
     for (std::string& cursor : message_.after) {
       cursor = Unwrapped(cursor);
       if (cursor.empty()) return UsageError("--after is empty");
+    }
+    message_.fence = Unwrapped(fence_.value_or(""));
+    // An unset shell variable must not take the protection away.
+    if (fence_ && message_.fence.empty()) return UsageError("--fence is empty");
+    for (const std::string& header : headers_) {
+      const size_t equals = header.find('=');
+      if (equals == 0 || equals == std::string::npos) {
+        return UsageError(absl::StrCat("--header: expected NAME=VALUE, but got \"", header, "\""));
+      }
+      if (!message_.headers.emplace(header.substr(0, equals), header.substr(equals + 1)).second) {
+        return UsageError(absl::StrCat("--header: \"", header.substr(0, equals), "\" is given twice"));
+      }
     }
     if (absl::Status status = client::CheckBroadcast("", message_); !status.ok()) return status;
 
@@ -171,12 +191,13 @@ Examples:
   Exit RunWith(Client& client) override {
     if (lines_) return LineBroadcast(client, message_, json_).Run();
     const absl::StatusOr<Receipt> receipt = client.Broadcast(*payload_, message_);
-    if (!receipt.ok()) return receipt.status();
+    if (!receipt.ok()) return Exit(ExitCodeOf(receipt.status()), std::string(receipt.status().message()));
     std::string text;
     if (json_) {
-      AppendJson(text, *receipt);
+      AppendJson(text, *receipt, message_.ordered);
     } else {
-      text = absl::StrCat("acknowledged", receipt->duplicate ? " as a duplicate" : "", ", receipt ",
+      text = absl::StrCat("acknowledged", receipt->duplicate ? " as a duplicate" : "",
+                          message_.ordered ? absl::StrCat(", index ", receipt->index) : "", ", receipt ",
                           Escaped(receipt->Text()), "\n");
     }
     return Print(text);
@@ -185,6 +206,8 @@ Examples:
   std::optional<std::string> payload_;
   std::optional<std::string> file_;
   std::optional<std::string> key_;
+  std::optional<std::string> fence_;
+  std::vector<std::string> headers_;
   bool lines_ = false;
   BroadcastOptions message_;
 };

@@ -9,6 +9,7 @@
 #include "cli/client_verbs.h"
 #include "cli/output.h"
 #include "cli/stop_signals.h"
+#include "cli/text.h"
 #include "cli/watchdog.h"
 
 namespace epochcast::cli {
@@ -28,11 +29,13 @@ endpoints if its node fails. After a loss it campaigns again.
 With `-- COMMAND...` it runs the command once elected, with the fencing token in EPOCHCAST_TOKEN. When the
 command exits, it resigns and passes the status on. A watchdog process sends the command's process group SIGTERM
 when a third of the ttl is left and SIGKILL when a tenth is, and `campaign` then exits 75. A paused machine can
-still outlive its lease: only a resource that checks the token is safe from that.
+still outlive its lease: only a resource that checks the token is safe from that. With --fence, epochcast
+is such a resource: `broadcast` takes the fence from EPOCHCAST_FENCE, and is refused once a successor has started.
 
 Examples:
   epochcast campaign scheduler --value "$(hostname):8080"
   epochcast campaign nightly-report --ttl 10s -- ./make-report.sh
+  epochcast campaign scheduler --fence -- ./assign-jobs.sh
 )"};
   }
 
@@ -41,6 +44,7 @@ Examples:
     flags.Add("--value", "TEXT", candidate_.value, "What watchers see as the holder, such as an address");
     flags.Add("--ttl", "DURATION", candidate_.ttl, "How long a lease lasts: from the node's lease (default) to 60s");
     flags.AddSwitch("--no-wait", no_wait_, "Exit 75 if another holds the election");
+    flags.AddSwitch("--fence", fenced_, "Raise the election's fence once elected, and give it in EPOCHCAST_FENCE");
     flags.AddCommand(command_);
   }
 
@@ -65,13 +69,13 @@ Examples:
     };
     Campaign campaign = client.Campaign(election_, candidate_);
     const StopSignals signals(kExitGrace, [&] {
-      campaign.Resign();
+      client.Close();
       const std::lock_guard lock(mutex_);
       holding_ = false;
       changed_.notify_all();
     });
     while (true) {
-      const absl::StatusOr<Lease> lease = AwaitLease(client, campaign);
+      const absl::StatusOr<Lease> lease = Win(client, campaign);
       if (!lease.ok()) return signals.received() ? absl::OkStatus() : GiveUp(lease.status());
       std::unique_lock lock(mutex_);
       if (Begin(*lease)) changed_.wait(lock, [this] { return !holding_; });
@@ -93,17 +97,17 @@ Examples:
       if (holding_) return watchdog_->Stop();
       interrupted_ = true;
       lock.unlock();
-      campaign.Resign();
+      client.Close();
     };
     // A command that cannot be stopped keeps its lease, and whoever waits for this process must not take it for gone.
     const StopSignals signals(kExitGrace, stop, [&] { return !command_may_run; });
     while (true) {
-      const absl::StatusOr<Lease> lease = AwaitLease(client, campaign);
+      const absl::StatusOr<Lease> lease = Win(client, campaign);
       if (!lease.ok()) return signals.received() ? absl::OkStatus() : GiveUp(lease.status());
       const std::lock_guard lock(mutex_);
       if (!Begin(*lease)) continue;
       command_may_run = true;
-      watchdog_->Start(*lease);
+      watchdog_->Start(*lease, fence_);
       break;
     }
 
@@ -138,12 +142,28 @@ Examples:
     return absl::IsAlreadyExists(status) ? Exit(EX_TEMPFAIL, std::string(status.message())) : Exit(status);
   }
 
+  // Returns once elected, and with --fence once that is raised. A lease that is lost meanwhile is never announced.
+  absl::StatusOr<Lease> Win(Client& client, Campaign& campaign) {
+    while (true) {
+      absl::StatusOr<Lease> lease = AwaitLease(client, campaign);
+      if (!lease.ok() || !fenced_) return lease;
+      const absl::StatusOr<std::string> fence = lease->Fence();
+      if (fence.ok()) {
+        fence_ = *fence;
+        return lease;
+      }
+      const bool patient = absl::IsUnavailable(fence.status()) && follow_timeout() == absl::InfiniteDuration();
+      if (!patient && !absl::IsAborted(fence.status())) return fence.status();
+    }
+  }
+
   // Needs the lock. A lease that is still valid here has its loss callback yet to come.
   bool Begin(const Lease& lease) {
     holding_ = lease.Valid() && !interrupted_;
     if (holding_) {
-      Say(absl::StrCat(R"({"event":"elected","ts":)", lease.token(), "}"),
-          absl::StrCat("elected, token ", lease.token()));
+      Say(absl::StrCat(R"({"event":"elected","ts":)", lease.token(), fenced_ ? R"(,"fence":)" + JsonString(fence_) : "",
+                       "}"),
+          absl::StrCat("elected, token ", lease.token(), fenced_ ? ", fence " + Escaped(fence_) : ""));
     }
     return holding_;
   }
@@ -160,6 +180,8 @@ Examples:
   std::string election_;
   CampaignOptions candidate_;
   bool no_wait_ = false;
+  bool fenced_ = false;
+  std::string fence_;
   std::vector<std::string> command_;
   std::unique_ptr<Watchdog> watchdog_;
 

@@ -1,5 +1,7 @@
 #include "cli/client_verb.h"
 
+#include <sysexits.h>
+
 #include <chrono>
 #include <cstdlib>
 #include <map>
@@ -61,6 +63,8 @@ Exit ClientVerb::Run() {
   if (absl::IsInvalidArgument(status)) return UsageError(std::string(status.message()));
   return status.ok() ? RunWith(client) : status;
 }
+
+int ExitCodeOf(const absl::Status& status) { return absl::IsAborted(status) ? EX_TEMPFAIL : Exit(status).code; }
 
 void ClientVerb::WarnOfNodeFailures() {
   options_.on_node_failure = std::bind_front(&FailureWarnings::Warn, std::make_shared<FailureWarnings>());

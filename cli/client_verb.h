@@ -37,4 +37,7 @@ class ClientVerb : public Verb {
   const Flag* endpoints_flag_ = nullptr;
 };
 
+// 75 for ABORTED, as for a lost lease: another process has taken over.
+int ExitCodeOf(const absl::Status& status);
+
 }  // namespace epochcast::cli

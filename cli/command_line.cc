@@ -76,10 +76,10 @@ absl::Status Assign(Flag& flag, std::vector<std::string> values) {
   return absl::OkStatus();
 }
 
-// Other verbs read or set the first two, and Kubernetes makes the rest for a service that is named after us.
+// Other verbs read or set the first three, and Kubernetes makes the rest for a service that is named after us.
 bool IsForAnotherProgram(const std::string& name) {
-  return name == "EPOCHCAST_ENDPOINTS" || name == "EPOCHCAST_TOKEN" || absl::StrContains(name, "_SERVICE_") ||
-         absl::StrContains(name, "_PORT");
+  return name == "EPOCHCAST_ENDPOINTS" || name == "EPOCHCAST_TOKEN" || name == "EPOCHCAST_FENCE" ||
+         absl::StrContains(name, "_SERVICE_") || absl::StrContains(name, "_PORT");
 }
 
 // Refuses a misspelt variable whose flag has no other value. A node also names the rest of those that it ignores.

@@ -40,13 +40,6 @@ int WriteSynced(const std::string& path, const std::string& content) {
   return error;
 }
 
-absl::Status SyncOutput() {
-  struct stat output{};
-  const bool is_file = fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode);
-  if (!is_file || fdatasync(STDOUT_FILENO) == 0 || errno == EINVAL) return absl::OkStatus();
-  return absl::UnavailableError(absl::StrCat("cannot sync standard output: ", std::strerror(errno)));
-}
-
 absl::Status SaveResult(const std::string& path, int error) {
   if (error == 0) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat("cannot save the cursor file ", path, ": ", std::strerror(error)));
@@ -60,12 +53,19 @@ absl::StatusOr<std::optional<std::string>> LoadCursor(const std::string& path) {
   if (!content.ok()) return content.status();
 
   std::string cursor = Unwrapped(*content);
-  // A node would take these two words as places to start from, and so repeat or skip messages.
-  const bool is_word = cursor == "start" || cursor == "now";
+  // A node would take these two words, or a number, as places to start from, and so repeat or skip messages.
+  const bool is_word = cursor == "start" || cursor == "now" || std::ranges::all_of(cursor, absl::ascii_isdigit);
   if (!cursor.empty() && !is_word && std::ranges::all_of(cursor, absl::ascii_isgraph)) return cursor;
   return absl::DataLossError(absl::StrCat("the cursor file ", path,
                                           cursor.empty() ? " is empty" : " does not hold one cursor in UTF-8 text",
                                           "; put a cursor in it, or delete it to start at --from"));
+}
+
+absl::Status SyncOutput() {
+  struct stat output{};
+  const bool is_file = fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode);
+  if (!is_file || fdatasync(STDOUT_FILENO) == 0 || errno == EINVAL) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat("cannot sync standard output: ", std::strerror(errno)));
 }
 
 absl::Status SaveCursor(const std::string& path, const std::string& cursor) {

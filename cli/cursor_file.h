@@ -10,8 +10,10 @@ namespace epochcast::cli {
 // Nothing if the file does not exist. One that is empty or cannot be a cursor is an error that names it.
 absl::StatusOr<std::optional<std::string>> LoadCursor(const std::string& path);
 
-// Whatever fails, even the power, the file holds either its old cursor or this one. Standard output is synced first if
-// it is a file, so the cursor cannot outlast the messages that it covers.
+// Syncs standard output if it is a file, so that a saved cursor cannot outlast the messages that it covers.
+absl::Status SyncOutput();
+
+// Whatever fails, even the power, the file holds either its old cursor or this one. It calls SyncOutput first.
 absl::Status SaveCursor(const std::string& path, const std::string& cursor);
 
 // Finds out, before anything is printed, whether SaveCursor could work.

@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 
 namespace epochcast::cli {
 namespace {
@@ -71,6 +72,19 @@ absl::Status ParseValue(const std::string& text, absl::Duration& value) {
   if (duration > absl::Hours(24 * 365 * 100)) return Expected("at most 100 years", text);
   value = duration;
   return absl::OkStatus();
+}
+
+absl::Status ParseValue(const std::string& text, absl::Time& value) {
+  if (absl::Duration ago; ParseValue(text, ago).ok()) {
+    value = absl::Now() - ago;
+    return absl::OkStatus();
+  }
+  // `date --rfc-3339` puts a space between the date and the time.
+  for (const char* format : {"%Y-%m-%d%ET%H:%M:%E*S%Ez", "%Y-%m-%d %H:%M:%E*S%Ez"}) {
+    const bool parsed = absl::ParseTime(format, text, &value, nullptr);
+    if (parsed && value > absl::InfinitePast() && value < absl::InfiniteFuture()) return absl::OkStatus();
+  }
+  return Expected("a duration such as 10m, or a time with its zone such as 2030-01-31T09:00:00Z", text);
 }
 
 absl::Status ParseValue(const std::string& text, ByteSize& value) {

@@ -23,6 +23,8 @@ absl::Status ParseValue(const std::string& text, std::vector<std::string>& value
 absl::Status ParseValue(const std::string& text, bool& value);
 absl::Status ParseValue(const std::string& text, uint64_t& value);
 absl::Status ParseValue(const std::string& text, absl::Duration& value);
+// An RFC 3339 time, or a duration, which means that long ago.
+absl::Status ParseValue(const std::string& text, absl::Time& value);
 absl::Status ParseValue(const std::string& text, ByteSize& value);
 
 template <typename T>

@@ -23,6 +23,8 @@ Verbs AllVerbs() {
   verbs.push_back(EpochsVerb());
   verbs.push_back(CampaignVerb());
   verbs.push_back(StatusVerb());
+  verbs.push_back(CursorsVerb());
+  verbs.push_back(FencesVerb());
   verbs.push_back(BenchVerb());
   verbs.push_back(TrimVerb());
   verbs.push_back(BackupVerb());

@@ -1,18 +1,19 @@
 #include <algorithm>
-#include <array>
+#include <string>
+#include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
 #include "cli/output.h"
+#include "cli/table.h"
 #include "cli/text.h"
 
 namespace epochcast::cli {
 namespace {
 
-using Row = std::array<std::string, 7>;
+using Row = std::vector<std::string>;
 
 const char* StateName(MemberState state) {
   switch (state) {
@@ -62,21 +63,11 @@ Row ToRow(const MemberStatus& member) {
 std::string Table(const NodeStatus& node) {
   std::vector<Row> rows = {{"MEMBER", "STATE", "LINKS", "LEADER", "LAG", "KEPT", "DISK FREE"}};
   std::ranges::transform(node.members, std::back_inserter(rows), ToRow);
-  std::array<size_t, std::tuple_size_v<Row>> widths{};
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-
-  std::string text =
+  const std::string text =
       Escaped(absl::StrCat(node.name, " at ", node.endpoint, " (version ", node.version,
                            "): ", node.cluster_id.empty() ? "not founded" : "cluster " + node.cluster_id, ", ",
                            node.epoch_ts == 0 ? "no leader" : absl::StrCat("epoch ", node.epoch_ts)));
-  for (const Row& row : rows) {
-    text += '\n';
-    for (size_t i = 0; i < row.size(); ++i) text.append(row[i]).append(widths[i] + 2 - row[i].size(), ' ');
-    absl::StripTrailingAsciiWhitespace(&text);
-  }
-  return text + '\n';
+  return absl::StrCat(text, "\n", FormatTable(rows));
 }
 
 class Status final : public ClientVerb {

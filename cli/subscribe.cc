@@ -1,6 +1,10 @@
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <limits>
+#include <mutex>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -21,34 +25,45 @@ constexpr size_t kOutputBatch = 64 << 10;
 // Saving syncs, so a busy stream does it only this often. An idle one looks for a closed pipe as often.
 constexpr auto kSaveInterval = std::chrono::milliseconds(50);
 
+// All that `Done` needs.
+Message WithoutContent(const Message& message) {
+  return {.seq = message.seq, .cursor_stem = message.cursor_stem, .saver = message.saver, .ordinal = message.ordinal};
+}
+
 class Subscribe final : public ClientVerb {
   Help help() const override {
     return {"subscribe", "Print messages, each once, from the start or from a cursor", R"(
-It follows until interrupted, and moves to another node by itself. With --cursor-file, the file is saved only
-after the messages are printed: a crash may repeat a few, and never skips one.
+It follows until interrupted, and moves to another node by itself. With --name or --cursor-file, progress is
+saved only after the messages are printed: a crash may repeat a few, and never skips one.
 
 Examples:
   epochcast subscribe
   epochcast subscribe --from now --topic 'orders.*' --json
+  epochcast subscribe --since 10m --no-follow
+  epochcast subscribe --name billing
   epochcast subscribe --cursor-file orders.cursor --no-follow --raw >> orders.log
 )"};
   }
 
   void DeclareOwn(Flags& flags) override {
-    flags.Add("--from", "start|now|CURSOR", stream_.from, "Where to start (default start, the oldest kept message)");
+    flags.Add("--from", "start|now|INDEX|CURSOR", from_, "Where to start (default start, the oldest kept message)");
+    flags.Add("--since", "DURATION|TIME", stream_.since, "Start this long ago, or at an RFC 3339 time");
+    flags.Add("--order", "total|causal", order_, "total (default) is the same for all; causal needs no leader");
     flags.Add("--topic", "TOPIC", stream_.topics, "Only this topic, or a prefix if it ends in *; repeatable");
     flags.Add("--count", "N", count_, "Exit after this many messages");
     flags.AddSwitch("--no-follow", no_follow_, "Exit once past everything acknowledged before the call");
     flags.Add("--cursor-file", "FILE", cursor_file_, "Resume from this file if it exists, and save progress in it");
+    flags.Add("--name", "NAME", name_, "Resume from this named cursor if it exists, and save progress in it");
+    fence_flag_ =
+        &flags.Add("--fence", "TEXT", fence_, "With --name: save only until a successor has raised this fence")
+             .FromEnvironment();
     flags.AddSwitch("--raw", raw_, "Print payloads alone, byte for byte, each with a newline unless --count is 1");
   }
 
   std::optional<Exit> Prepare() override {
     if (raw_ && json_) return UsageError("--raw does not go with --json");
     if (count_ == 0) return UsageError("--count must be at least 1");
-    stream_.from = Unwrapped(stream_.from);
-    // An unset shell variable must not mean a replay of everything.
-    if (stream_.from.empty()) return UsageError("--from is empty; it takes start, now or a cursor");
+    if (std::optional<Exit> exit = ChooseStream()) return exit;
     if (cursor_file_ == "" || cursor_file_ == "-") return UsageError("--cursor-file takes the name of a file");
     stream_.follow = !no_follow_;
     if (stream_.follow) {
@@ -60,19 +75,51 @@ Examples:
       if (!loaded.ok()) return loaded.status();
       if (absl::Status status = CheckCursorFileWritable(*cursor_file_); !status.ok()) return status;
       saved_ = printed_ = loaded->value_or("");
-      if (!saved_.empty()) stream_.from = saved_;
+      if (!saved_.empty()) {
+        stream_.from = saved_;
+        stream_.since.reset();
+      }
     }
     BlockStopSignals();
     return std::nullopt;
   }
 
+  std::optional<Exit> ChooseStream() {
+    if (from_ && stream_.since) return UsageError("--since does not go with --from");
+    stream_.from = Unwrapped(from_.value_or("start"));
+    // An unset shell variable must not mean a replay of everything.
+    if (stream_.from.empty()) return UsageError("--from is empty; it takes start, now, an index or a cursor");
+    if (order_ != "total" && order_ != "causal") {
+      return UsageError(absl::StrCat("--order: expected total or causal, but got \"", order_, "\""));
+    }
+    stream_.order = order_ == "total" ? Order::kTotal : Order::kCausal;
+    if (!name_) return fence_flag_->typed ? std::optional(UsageError("--fence goes only with --name")) : std::nullopt;
+    if (cursor_file_) return UsageError("--name does not go with --cursor-file");
+    if (name_->empty()) return UsageError("--name is empty");
+    stream_.name = *name_;
+    stream_.fence = Unwrapped(fence_.value_or(""));
+    if (fence_ && stream_.fence.empty()) return UsageError("--fence is empty");
+    return std::nullopt;
+  }
+
   Exit RunWith(Client& client) override {
-    const StopSignals signals(absl::Seconds(1), [&client] { client.Close(); });
-    Subscription subscription = client.Subscribe(stream_);
+    std::mutex mutex;
+    std::optional<Subscription> opened;
+    // Closing the client would keep what is being printed from being saved under a name.
+    const StopSignals signals(absl::Seconds(name_ ? 5 : 1), [&] {
+      const std::lock_guard lock(mutex);
+      opened ? opened->Cancel() : client.Close();
+    });
+    Subscription fresh = client.Subscribe(stream_);
+    std::unique_lock lock(mutex);
+    Subscription& subscription = opened.emplace(std::move(fresh));
+    lock.unlock();
+
     absl::Status status = Copy(subscription);
     if (const absl::Status saving = Save(); !saving.ok()) status = saving;
+    if (const absl::Status saving = subscription.Save(); !saving.ok()) status = saving;
     const absl::Status ending = subscription.status();
-    if (!status.ok() || ending.ok()) return status;
+    if (!status.ok() || ending.ok()) return Exit(ExitCodeOf(status), std::string(status.message()));
     // A stream with no end has done its job when it is told to stop.
     if (signals.received()) return Exit(no_follow_ || count_ ? signals.exit_code() : 0);
     if (stream_.from != saved_ || absl::IsUnavailable(ending)) return ending;
@@ -88,21 +135,34 @@ Examples:
       if (message == nullptr) status = CheckOutputOpen();
       for (; message != nullptr; message = subscription.Next(absl::ZeroDuration())) {
         Append(*message);
+        if (name_) unsaved_.push_back(WithoutContent(*message));
         if (--left == 0 || output_.size() >= kOutputBatch) break;
       }
       status.Update(Print(output_));
       output_.clear();
-      if (!status.ok() || !cursor_file_) continue;
-      if (std::string cursor = subscription.Cursor(); !cursor.empty()) printed_ = std::move(cursor);
+      if (!status.ok()) break;
+      printed_messages_ = unsaved_.size();
+      if (std::string cursor = cursor_file_ ? subscription.Cursor() : ""; !cursor.empty()) printed_ = std::move(cursor);
       if (Clock::now() >= next_save_) status = Save();
     }
     return status;
   }
 
   absl::Status Save() {
+    if (name_) return MarkDone();
     if (printed_ == saved_) return absl::OkStatus();
     absl::Status status = SaveCursor(*cursor_file_, printed_);
     if (status.ok()) saved_ = printed_;
+    next_save_ = Clock::now() + kSaveInterval;
+    return status;
+  }
+
+  absl::Status MarkDone() {
+    unsaved_.resize(std::exchange(printed_messages_, 0));
+    if (unsaved_.empty()) return absl::OkStatus();
+    absl::Status status = SyncOutput();
+    if (status.ok()) std::ranges::for_each(unsaved_, &Message::Done);
+    unsaved_.clear();
     next_save_ = Clock::now() + kSaveInterval;
     return status;
   }
@@ -132,17 +192,37 @@ Examples:
     }
     output_ += R"(,"cursor":)";
     AppendJsonString(output_, message.Cursor());
-    output_ += '}';
+    if (stream_.order == Order::kTotal) absl::StrAppend(&output_, R"(,"index":)", message.index);
+    // Neighbours mostly share their time, and formatting it is slow.
+    if (std::exchange(time_, message.time) != message.time) {
+      time_text_ = absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", time_, absl::UTCTimeZone());
+    }
+    absl::StrAppend(&output_, R"(,"time":")", time_text_, "\"");
+    const char* separator = R"(,"headers":{)";
+    for (const auto& [name, value] : message.headers) {
+      absl::StrAppend(&output_, std::exchange(separator, ","), JsonString(name), ":", JsonString(value));
+    }
+    output_ += message.headers.empty() ? "}" : "}}";
   }
 
   SubscribeOptions stream_;
   std::optional<uint64_t> count_;
   bool no_follow_ = false;
   std::optional<std::string> cursor_file_;
+  std::optional<std::string> from_;
+  std::string order_ = "total";
+  std::optional<std::string> name_;
+  std::optional<std::string> fence_;
+  const Flag* fence_flag_ = nullptr;
   bool raw_ = false;
 
   std::string output_;
   std::string base64_;
+  absl::Time time_ = absl::InfinitePast();
+  std::string time_text_;
+  // Under a name: the messages that are not done yet, and how many of them standard output has taken.
+  std::vector<Message> unsaved_;
+  size_t printed_messages_ = 0;
   // Cursors: after what standard output has taken, and in the file.
   std::string printed_;
   std::string saved_;

@@ -12,7 +12,8 @@ class Trim final : public ClientVerb {
   Help help() const override {
     return {"trim", "Drop old messages from each endpoint, for good", R"help(
 A node drops only its own copies, so list every member in --endpoints. The exit status is 1 if any failed.
-A subscriber that has not got past the cursor then gets an error.
+A subscriber that has not got past the cursor then gets an error, so without --force a node refuses to pass
+a named cursor.
 
 Examples:
   epochcast trim --before "$(cat orders.cursor)" --endpoints n1:7401,n2:7401,n3:7401
@@ -21,6 +22,7 @@ Examples:
 
   void DeclareOwn(Flags& flags) override {
     flags.Add("--before", "CURSOR", before_, "Drop every message that this cursor is past").Required();
+    flags.AddSwitch("--force", force_, "Even past named cursors, whose readers then get an error");
   }
 
   std::optional<Exit> Prepare() override {
@@ -32,7 +34,7 @@ Examples:
   Exit RunWith(Client& client) override {
     std::string text;
     bool failed = false;
-    for (const auto& [endpoint, oldest] : client.Trim(before_)) {
+    for (const auto& [endpoint, oldest] : client.Trim(before_, force_)) {
       if (!oldest.ok()) {
         failed = true;
         PrintNotice(absl::StrCat("cannot trim ", endpoint, ": ", oldest.status().message()));
@@ -48,6 +50,7 @@ Examples:
   }
 
   std::string before_;
+  bool force_ = false;
 };
 
 }  // namespace

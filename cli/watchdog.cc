@@ -43,6 +43,8 @@ struct Instruction {
   absl::Time expires;
   absl::Duration ttl;
 };
+// A start has the fence after it, in the same packet.
+constexpr size_t kLargestPacket = 4096;
 struct Report {
   pid_t group;
   std::optional<Watchdog::Outcome> outcome;
@@ -76,7 +78,7 @@ class OutOfReach {
   absl::Time repeat_at_ = absl::InfinitePast();
 };
 
-[[noreturn]] void Execute(std::vector<std::string> command, uint64_t token, pid_t watchdog) {
+[[noreturn]] void Execute(std::vector<std::string> command, uint64_t token, const std::string& fence, pid_t watchdog) {
   setpgid(0, 0);
   // The last resort, if the watchdog and `campaign` are both killed.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -86,6 +88,7 @@ class OutOfReach {
   sigprocmask(SIG_SETMASK, &none, nullptr);
   std::signal(SIGPIPE, SIG_DFL);
   setenv("EPOCHCAST_TOKEN", absl::StrCat(token).c_str(), /*overwrite=*/1);
+  if (!fence.empty()) setenv("EPOCHCAST_FENCE", fence.c_str(), /*overwrite=*/1);
 
   std::vector<char*> arguments(command.size() + 1);
   std::ranges::transform(command, arguments.begin(), [](std::string& argument) { return argument.data(); });
@@ -135,10 +138,15 @@ class Guard {
   void Tell(const Report& report) const { send(socket_, &report, sizeof report, MSG_NOSIGNAL); }
 
   void TakeInstructions() {
-    Instruction next{};
+    std::array<char, kLargestPacket> packet{};
     ssize_t size = 0;
-    while ((size = recv(socket_, &next, sizeof next, MSG_DONTWAIT)) > 0) {
-      if (next.order == Order::kStart) lease_ = next;
+    while ((size = recv(socket_, packet.data(), packet.size(), MSG_DONTWAIT)) > 0) {
+      Instruction next{};
+      std::memcpy(static_cast<void*>(&next), packet.data(), sizeof next);
+      if (next.order == Order::kStart) {
+        lease_ = next;
+        fence_.assign(packet.data() + sizeof next, packet.data() + size);
+      }
       if (next.order == Order::kRenew && lease_ && next.token == lease_->token && !outcome_.lost) {
         lease_->expires = std::max(lease_->expires, next.expires);
       }
@@ -153,7 +161,7 @@ class Guard {
   void Launch() {
     const pid_t watchdog = getpid();
     const pid_t child = fork();
-    if (child == 0) Execute(command_, lease_->token, watchdog);
+    if (child == 0) Execute(command_, lease_->token, fence_, watchdog);
     if (child < 0) {
       PrintNotice(absl::StrCat("cannot start ", command_[0], ": ", std::strerror(errno)));
       outcome_.exit_code = 1;
@@ -203,6 +211,7 @@ class Guard {
   const int socket_;
   bool abandoned_ = false;
   std::optional<Instruction> lease_;
+  std::string fence_;
   // The command's process id too. 0 until it has started.
   pid_t group_ = 0;
   bool terminated_ = false;
@@ -237,12 +246,12 @@ Watchdog::~Watchdog() {
   waitpid(pid_, nullptr, 0);
 }
 
-void Watchdog::Start(const Lease& lease) { Send(Order::kStart, &lease); }
+void Watchdog::Start(const Lease& lease, std::string_view fence) { Send(Order::kStart, &lease, fence); }
 void Watchdog::Renew(const Lease& lease) { Send(Order::kRenew, &lease); }
 void Watchdog::Stop() { Send(Order::kStop, nullptr); }
 void Watchdog::Lose() { Send(Order::kLose, nullptr); }
 
-void Watchdog::Send(Order order, const Lease* lease) {
+void Watchdog::Send(Order order, const Lease* lease, std::string_view fence) {
   // Under the lock, a Start is at least as fresh as any renewal that was ignored before it.
   const std::lock_guard lock(send_mutex_);
   Instruction instruction{.order = order};
@@ -251,7 +260,9 @@ void Watchdog::Send(Order order, const Lease* lease) {
     const absl::Time now = BootTime();
     instruction = {.order = order, .token = lease->token(), .expires = now + lease->TimeLeft(), .ttl = lease->ttl()};
   }
-  send(socket_, &instruction, sizeof instruction, MSG_DONTWAIT | MSG_NOSIGNAL);
+  std::string packet(reinterpret_cast<const char*>(&instruction), sizeof instruction);
+  packet += fence;
+  send(socket_, packet.data(), packet.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 absl::StatusOr<Watchdog::Outcome> Watchdog::Wait() {

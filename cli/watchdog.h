@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -28,8 +29,8 @@ class Watchdog {
   static absl::StatusOr<std::unique_ptr<Watchdog>> Fork(const std::vector<std::string>& command);
   ~Watchdog();
 
-  // Starts the command, with the token in EPOCHCAST_TOKEN.
-  void Start(const Lease& lease);
+  // Starts the command, with the token in EPOCHCAST_TOKEN, and the fence in EPOCHCAST_FENCE unless it is empty.
+  void Start(const Lease& lease, std::string_view fence);
   // Ignored unless it is the lease that the command runs under.
   void Renew(const Lease& lease);
   // Both send SIGTERM now. After Stop, renewals still count, and SIGKILL follows in 5 s at the latest.
@@ -45,7 +46,7 @@ class Watchdog {
  private:
   Watchdog(pid_t pid, int socket) : pid_(pid), socket_(socket) {}
 
-  void Send(Order order, const Lease* lease);
+  void Send(Order order, const Lease* lease, std::string_view fence = "");
 
   const pid_t pid_;
   const int socket_;

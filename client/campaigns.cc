@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "client/boot_clock.h"
+#include "client/fences.h"
 #include "client/lease.h"
 #include "client/logic/request_limits.h"
 
@@ -53,6 +54,7 @@ class Campaign::Impl final : public client::CampaignGroup::Member, public std::e
 
   // The rest runs on the I/O thread.
   void Begin(const std::string& election) {
+    election_ = election;
     group_ = owner_.GroupFor(options_.timeout);
     id_ = group_->Add(election, options_, *this);
   }
@@ -71,7 +73,7 @@ class Campaign::Impl final : public client::CampaignGroup::Member, public std::e
 
     published_expiry_ = term->expires;
     if (!lease_) {
-      lease_ = std::make_shared<Lease::State>(term->ts, term->ttl, term->expires);
+      lease_ = std::make_shared<Lease::State>(term->ts, term->ttl, term->expires, election_, owner_.for_leases_);
       changed_.notify_all();
     } else if (!lease_->Renew(term->expires)) {
       return false;
@@ -118,6 +120,7 @@ class Campaign::Impl final : public client::CampaignGroup::Member, public std::e
   const CampaignOptions options_;
 
   // For the I/O thread only.
+  std::string election_;
   std::shared_ptr<client::CampaignGroup> group_;
   client::Candidacies::Id id_ = 0;
   absl::Time published_expiry_;
@@ -135,6 +138,11 @@ uint64_t Lease::token() const { return state_->token(); }
 absl::Duration Lease::ttl() const { return state_->ttl(); }
 bool Lease::Valid() const { return TimeLeft() > absl::ZeroDuration(); }
 absl::Duration Lease::TimeLeft() const { return state_->TimeLeft(); }
+absl::StatusOr<std::string> Lease::Fence() const {
+  const std::shared_ptr<client::Transport> transport = state_->transport();
+  if (!transport) return client::ClosedError();
+  return client::RaiseFence(transport, state_->election(), *this);
+}
 
 Campaign::Campaign(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Campaign::Campaign(Campaign&&) noexcept = default;

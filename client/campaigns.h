@@ -20,7 +20,7 @@ namespace epochcast::client {
 // where they delay no renewal.
 class Campaigns {
  public:
-  explicit Campaigns(Transport& transport) : transport_(transport) {}
+  explicit Campaigns(const std::shared_ptr<Transport>& transport) : transport_(*transport), for_leases_(transport) {}
 
   Campaign Start(const std::string& election, CampaignOptions options);
   // Resigns them all at once, and waits for them and for the loss callbacks.
@@ -36,6 +36,8 @@ class Campaigns {
   void RunCallbacks();
 
   Transport& transport_;
+  // A lease may outlive its client.
+  const std::weak_ptr<Transport> for_leases_;
   // Campaigns that give up after the same time share a stream. For the I/O thread only.
   std::map<absl::Duration, std::weak_ptr<CampaignGroup>> groups_;
   std::mutex mutex_;

@@ -7,7 +7,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/campaigns.h"
+#include "client/cursor_saver.h"
+#include "client/fences.h"
 #include "client/logic/request_limits.h"
+#include "client/named_cursors.h"
 #include "client/publisher.h"
 #include "client/response_reader.h"
 #include "client/streams.h"
@@ -91,8 +94,10 @@ struct Client::Impl {
 
   void Close() {
     std::call_once(closing, [this] {
-      // The publisher goes first, as a loss callback may be waiting for it.
+      // The campaigns go last: a loss callback may be waiting for the publisher, and a successor would fence a save
+      // out.
       publisher->Close();
+      savers.FinishAll();
       campaigns.Close();
       transport->Close();
     });
@@ -102,7 +107,8 @@ struct Client::Impl {
   const absl::Status configuration_status = transport->status();
   const absl::Duration timeout = transport->options().timeout;
   const std::shared_ptr<client::Publisher> publisher = std::make_shared<client::Publisher>(*transport);
-  client::Campaigns campaigns{*transport};
+  client::Campaigns campaigns{transport};
+  client::CursorSavers savers;
   HighestEpochs highest_epochs;
   std::once_flag closing;
 };
@@ -126,7 +132,7 @@ absl::Status Client::BroadcastAsync(std::string_view payload, const BroadcastOpt
 absl::Status Client::Flush() { return impl_->publisher->Flush(); }
 
 Subscription Client::Subscribe(const SubscribeOptions& options) {
-  return client::OpenSubscription(impl_->transport, impl_->publisher, options);
+  return client::OpenSubscription(impl_->transport, impl_->publisher, impl_->savers, options);
 }
 
 absl::StatusOr<Epoch> Client::GetEpoch(const EpochOptions& options) {
@@ -160,10 +166,25 @@ absl::StatusOr<NodeStatus> Client::Status() {
   return ToNodeStatus(impl_->transport->endpoints()[reader.endpoint()], response);
 }
 
-std::vector<TrimResult> Client::Trim(const std::string& before) {
+absl::StatusOr<std::vector<FenceStatus>> Client::ListFences() { return client::ListFences(impl_->transport); }
+
+absl::Status Client::DeleteFence(const std::string& election) {
+  return client::DeleteFence(impl_->transport, election);
+}
+
+absl::StatusOr<std::vector<NamedCursor>> Client::ListCursors() { return client::ListCursors(impl_->transport); }
+
+absl::Status Client::SetCursor(const std::string& name, const std::string& to) {
+  return client::SetCursor(impl_->transport, name, to);
+}
+
+absl::Status Client::DeleteCursor(const std::string& name) { return client::DeleteCursor(impl_->transport, name); }
+
+std::vector<TrimResult> Client::Trim(const std::string& before, bool force) {
   using Reader = ResponseReader<v1::TrimRequest, v1::TrimResponse>;
   v1::TrimRequest request;
   request.set_before(before);
+  request.set_force(force);
   std::vector<TrimResult> results;
   for (const std::string& endpoint : impl_->transport->endpoints()) {
     Reader reader(impl_->transport, client::Failover({endpoint}, 0, impl_->timeout, BootTime()),

@@ -20,11 +20,24 @@ namespace {
 // A reused request keeps the memory of the largest payload that each of its slots has held.
 constexpr uint64_t kRequestReuses = 64;
 
+absl::Status FencedOutError() {
+  return absl::AbortedError("the fence is not its election's current one, so no subscriber gets the message");
+}
+
 std::string RandomId() {
   std::random_device random;
   std::string id(16, '\0');
   for (char& byte : id) byte = static_cast<char>(random());
   return id;
+}
+
+absl::StatusOr<Receipt> FirstOutcome(const v1::Acknowledgement& run) {
+  if (run.fenced_out()) return FencedOutError();
+  return Receipt{.origin = run.origin(),
+                 .seq = run.first_seq(),
+                 .duplicate = run.duplicate(),
+                 .stem = std::make_shared<const std::string>(run.receipt_stem()),
+                 .index = run.first_index()};
 }
 
 }  // namespace
@@ -85,7 +98,7 @@ void Publisher::NoteRead(const v1::SubscribeResponse& response) {
   const Lock lock(mutex_);
   for (int i = 0; i < delivers.size(); ++i) {
     const bool ends_run = i + 1 == delivers.size() || delivers[i + 1].origin() != delivers[i].origin();
-    if (ends_run) outbox_.NoteRead(delivers[i].origin(), delivers[i].seq());
+    if (ends_run) outbox_.NoteRead(delivers[i].origin(), delivers[i].seq(), delivers[i].index());
   }
 }
 
@@ -155,15 +168,20 @@ void Publisher::OnResponse() {
   if (!outbox_.OnAcknowledged(*inbox_, BootTime())) {
     return EndStream(lock, absl::InternalError("it acknowledged more than was sent"));
   }
+  size_t first = 0;
+  for (const v1::Acknowledgement& run : inbox_->acknowledgements()) {
+    if (run.fenced_out()) NoteFailure(first, run.count(), FencedOutError());
+    first += run.count();
+  }
   Complete(lock, before - outbox_.size(), [this] {
     auto next = completing_.begin();
     for (const v1::Acknowledgement& run : inbox_->acknowledgements()) {
-      absl::StatusOr<Receipt> receipt = Receipt{.origin = run.origin(),
-                                                .seq = run.first_seq(),
-                                                .duplicate = run.duplicate(),
-                                                .stem = std::make_shared<const std::string>(run.receipt_stem())};
-      for (uint32_t i = 0; i < run.count(); ++i, ++next, ++receipt->seq) {
+      absl::StatusOr<Receipt> receipt = FirstOutcome(run);
+      for (uint32_t i = 0; i < run.count(); ++i, ++next) {
         if (next->done) next->done(receipt);
+        if (!receipt.ok()) continue;
+        ++receipt->seq;
+        if (receipt->index != 0) ++receipt->index;
       }
     }
   });
@@ -183,12 +201,16 @@ void Publisher::EndStream(Lock& lock, const absl::Status& status) {
   WatchTime();
 }
 
+void Publisher::NoteFailure(size_t first, size_t count, const absl::Status& status) {
+  const auto failed = waiting_.begin() + static_cast<ptrdiff_t>(first);
+  if (std::any_of(failed, failed + static_cast<ptrdiff_t>(count), std::mem_fn(&Waiting::asynchronous))) {
+    unflushed_failure_.Update(status);
+  }
+}
+
 void Publisher::Fail(Lock& lock, const Outbox::Failure& failure) {
   if (failure.count == 0) return;
-  const auto failed = waiting_.begin() + static_cast<ptrdiff_t>(failure.count);
-  if (std::any_of(waiting_.begin(), failed, std::mem_fn(&Waiting::asynchronous))) {
-    unflushed_failure_.Update(failure.status);
-  }
+  NoteFailure(0, failure.count, failure.status);
   Complete(lock, failure.count, [&] {
     for (const Waiting& waiting : completing_) {
       if (waiting.done) waiting.done(failure.status);

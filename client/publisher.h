@@ -44,6 +44,8 @@ class Publisher : public std::enable_shared_from_this<Publisher> {
   void OnTime(absl::Time time);
   void OnResponse();
   void EndStream(Lock& lock, const absl::Status& status);
+  // For Flush, about `count` of those waiting.
+  void NoteFailure(size_t first, size_t count, const absl::Status& status);
   void Fail(Lock& lock, const Outbox::Failure& failure);
   // Takes the oldest `count` completions into `completing_`, and runs `run` without the lock.
   template <typename Run>

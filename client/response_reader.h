@@ -26,6 +26,10 @@ class ResponseReader {
     std::function<Request()> request;
     // Added to the failover's index, for a failover that knows only one of the transport's endpoints.
     size_t first_endpoint = 0;
+    // A call that ends OK has given the whole answer.
+    bool ends = false;
+    // Picks the refusals that count as failures of their node.
+    std::function<bool(const absl::Status&)> doubts;
   };
 
   // If `precondition` is an error, the reader has ended with it.
@@ -43,7 +47,7 @@ class ResponseReader {
   ~ResponseReader() { Abandon(); }
 
   // False if the reader has ended, or at the BootTime `deadline`. A call that ends OK counts as a failure of its node,
-  // unless `StayWithThisNode` has been called.
+  // unless the spec says that it `ends`, or `StayWithThisNode` has been called.
   bool Next(Response& response, absl::Time deadline) {
     while (!outcome_) {
       if (absl::Status status = transport_->status(); !status.ok()) return End(status);
@@ -53,17 +57,18 @@ class ResponseReader {
 
       std::unique_lock lock(mailbox_->mutex);
       WaitUntil(mailbox_->changed, lock, std::min(wake, deadline),
-                [this] { return mailbox_->event.has_value() || mailbox_->cancelled; });
+                [this] { return mailbox_->event.has_value() || !mailbox_->cancelled.ok(); });
       const std::optional<Event> event = std::exchange(mailbox_->event, std::nullopt);
-      const bool cancelled = mailbox_->cancelled;
+      const absl::Status cancelled = mailbox_->cancelled;
       lock.unlock();
 
       const absl::Time now = BootTime();
-      if (cancelled) return End(absl::CancelledError("the stream was cancelled"));
+      if (!cancelled.ok()) return End(cancelled);
       if (event) failover_.Postpone(now - event->time);
       if (call_) failover_.Postpone(call_->TakeTimeInTransit());
       if (event && !event->end) return Take(response);
-      if (event || (call_ && now >= failover_.silent_at())) OnFailure(event ? *event->end : Silence(), now);
+      if (event) OnEnd(*event->end, now);
+      if (!event && call_ && now >= failover_.silent_at()) OnFailure(Silence(), now);
       if (!event && now >= deadline) return false;
     }
     return false;
@@ -87,10 +92,16 @@ class ResponseReader {
     return false;
   }
   // The one method for other threads.
-  void Cancel() {
+  void Cancel(const absl::Status& outcome = absl::CancelledError("the stream was cancelled")) {
     const std::lock_guard lock(mailbox_->mutex);
-    mailbox_->cancelled = true;
+    mailbox_->cancelled.Update(outcome);
     mailbox_->changed.notify_one();
+  }
+  void EndIfCancelled() {
+    std::unique_lock lock(mailbox_->mutex);
+    const absl::Status cancelled = mailbox_->cancelled;
+    lock.unlock();
+    if (!cancelled.ok()) End(cancelled);
   }
 
   Failover& failover() { return failover_; }
@@ -122,7 +133,7 @@ class ResponseReader {
     std::condition_variable changed;
     int attempt = 0;
     std::optional<Event> event;
-    bool cancelled = false;
+    absl::Status cancelled;
   };
 
   void Open() {
@@ -140,6 +151,14 @@ class ResponseReader {
                                           .inbox = inbox_,
                                           .on_response = [post] { post(std::nullopt); },
                                           .on_end = post});
+  }
+
+  void OnEnd(const absl::Status& status, absl::Time now) {
+    if (status.ok() && spec_.ends) {
+      End(status);
+    } else {
+      OnFailure(spec_.doubts && spec_.doubts(status) ? absl::UnavailableError(status.message()) : status, now);
+    }
   }
 
   bool Take(Response& response) {

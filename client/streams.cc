@@ -1,6 +1,7 @@
 #include "client/streams.h"
 
 #include <atomic>
+#include <cstdio>
 #include <utility>
 
 #include "client/logic/epoch_filter.h"
@@ -12,10 +13,14 @@ namespace epochcast {
 
 std::string Message::Cursor() const { return cursor_stem ? client::CompleteStem(*cursor_stem, seq) : ""; }
 
+void Message::Done() const {
+  if (saver) saver->OnDone(*this);
+}
+
 class Subscription::Impl {
  public:
   Impl(const std::shared_ptr<client::Transport>& transport, std::shared_ptr<client::Publisher> publisher,
-       const SubscribeOptions& options)
+       client::CursorSavers& savers, const SubscribeOptions& options)
       : publisher_(std::move(publisher)),
         resume_(options),
         reader_(transport,
@@ -24,17 +29,31 @@ class Subscription::Impl {
                 {.method = "/epochcast.v1.BroadcastService/Subscribe",
                  .request = [this] { return resume_.OnStreamOpened(); }},
                 client::CheckSubscribe(options)) {
+    if (!options.name.empty() && !reader_.ended()) {
+      saver_ = std::make_shared<client::CursorSaver>(transport, options, [this](const absl::Status& refusal) {
+        reader_.Cancel(refusal);
+        cancelled_ = true;
+      });
+      savers.Add(saver_);
+      message_.saver = saver_;
+    }
     if (options.from == "now") Fetch(absl::InfiniteFuture());
   }
-  ~Impl() { reader_.ReportUnseenError("a subscription"); }
+  ~Impl() {
+    reader_.ReportUnseenError("a subscription");
+    if (!saver_) return;
+    const absl::Status saving = saver_->Finish();
+    if (saving.ok() || saving == reader_.status() || save_failed_) return;
+    std::fprintf(stderr, "epochcast: a named cursor was not saved: %s\n", saving.ToString().c_str());
+  }
 
   const Message* Next(absl::Duration wait) {
-    if (cancelled_.load(std::memory_order_relaxed)) reader_.End(absl::CancelledError("the stream was cancelled"));
+    if (cancelled_.load(std::memory_order_relaxed)) reader_.EndIfCancelled();
     if (reader_.ended()) return nullptr;
     if (drained()) {
       const absl::Time deadline = client::BootTime() + wait;
       do {
-        if (resume_.finished()) reader_.End(absl::OkStatus());
+        if (resume_.finished()) reader_.End(saver_ ? saver_->Save() : absl::OkStatus());
         if (!Fetch(deadline)) return nullptr;
       } while (drained());
     }
@@ -45,7 +64,18 @@ class Subscription::Impl {
     // The buffer of the last payload goes back to the response, for a later one to be parsed into.
     message_.payload.swap(*deliver.mutable_payload());
     if (!deliver.cursor_stem().empty()) message_.cursor_stem = std::make_shared<std::string>(deliver.cursor_stem());
+    message_.index = deliver.index();
+    message_.time = absl::FromUnixMicros(deliver.time_micros());
+    if (!message_.headers.empty()) message_.headers.clear();
+    for (const v1::Header& header : deliver.headers()) message_.headers.emplace(header.name(), header.value());
+    message_.ordinal = ordinals_++;
     return &message_;
+  }
+
+  absl::Status Save() {
+    absl::Status status = saver_ ? saver_->Save() : absl::OkStatus();
+    save_failed_ = !status.ok();
+    return status;
   }
 
   std::string Cursor() const {
@@ -54,8 +84,8 @@ class Subscription::Impl {
   bool caught_up() const { return drained() ? resume_.caught_up() : was_caught_up_; }
   const auto& reader() const { return reader_; }
   void Cancel() {
-    cancelled_ = true;
     reader_.Cancel();
+    cancelled_ = true;
   }
 
  private:
@@ -72,6 +102,7 @@ class Subscription::Impl {
     reader_.failover().ExpectWordBy(client::BootTime() + kLongestQuiet);
     // Naming a response's messages a little before they are handed out is safe, and takes one lock for them all.
     publisher_->NoteRead(response_);
+    if (saver_) saver_->OnResponse(response_);
     return true;
   }
 
@@ -83,6 +114,11 @@ class Subscription::Impl {
   Message message_;
   bool was_caught_up_ = false;
   std::atomic<bool> cancelled_ = false;
+  // Null without a name.
+  std::shared_ptr<client::CursorSaver> saver_;
+  uint64_t ordinals_ = 0;
+  // The caller knows that the last save failed.
+  std::atomic<bool> save_failed_ = false;
 };
 
 Subscription::Subscription(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -94,6 +130,7 @@ std::string Subscription::Cursor() const { return impl_->Cursor(); }
 bool Subscription::caught_up() const { return impl_->caught_up(); }
 bool Subscription::ended() const { return impl_->reader().ended(); }
 absl::Status Subscription::status() const { return impl_->reader().status(); }
+absl::Status Subscription::Save() { return impl_->Save(); }
 void Subscription::Cancel() { impl_->Cancel(); }
 
 class EpochWatch::Impl {
@@ -135,8 +172,8 @@ void EpochWatch::Cancel() { impl_->reader().Cancel(); }
 namespace client {
 
 Subscription OpenSubscription(const std::shared_ptr<Transport>& transport, std::shared_ptr<Publisher> publisher,
-                              const SubscribeOptions& options) {
-  return Subscription(std::make_unique<Subscription::Impl>(transport, std::move(publisher), options));
+                              CursorSavers& savers, const SubscribeOptions& options) {
+  return Subscription(std::make_unique<Subscription::Impl>(transport, std::move(publisher), savers, options));
 }
 
 EpochWatch OpenEpochWatch(const std::shared_ptr<Transport>& transport, const EpochOptions& options) {

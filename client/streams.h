@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "client/cursor_saver.h"
 #include "client/publisher.h"
 #include "client/transport.h"
 #include "epochcast/epochs.h"
@@ -12,7 +13,7 @@ namespace epochcast::client {
 
 // `publisher` hears of all that the subscription reads.
 Subscription OpenSubscription(const std::shared_ptr<Transport>& transport, std::shared_ptr<Publisher> publisher,
-                              const SubscribeOptions& options);
+                              CursorSavers& savers, const SubscribeOptions& options);
 
 EpochWatch OpenEpochWatch(const std::shared_ptr<Transport>& transport, const EpochOptions& options);
 

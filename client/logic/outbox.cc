@@ -34,17 +34,9 @@ void Outbox::Add(std::string_view payload, const BroadcastOptions& options, absl
   payload_bytes_ += payload.size();
 }
 
-void Outbox::NoteRead(uint64_t origin, uint64_t seq) {
-  if (Seen& seen = past_[origin]; seq > seen.seq) {
-    seen = {.seq = seq, .unnamed = true};
-    past_unnamed_ = true;
-  }
-}
-
 void Outbox::OnStreamOpened(absl::Time now) {
   failover_.OnAttempt(now);
-  for (auto& [origin, seen] : past_) seen.unnamed = true;
-  past_unnamed_ = true;
+  past_.OnStreamOpened();
 }
 
 bool Outbox::NextRequest(v1::BroadcastStreamRequest& request) {
@@ -62,7 +54,7 @@ bool Outbox::NextRequest(v1::BroadcastStreamRequest& request) {
     if (publication == nullptr || !Continues(messages_[sent_ - 1], message)) {
       publication = request.add_publications();
       Describe(message, *publication);
-      NamePast(*publication);
+      past_.Name(*publication);
       bytes += publication->ByteSizeLong();
     }
     *publication->add_payloads() = message.payload;
@@ -73,40 +65,33 @@ bool Outbox::NextRequest(v1::BroadcastStreamRequest& request) {
 
 bool Outbox::Continues(const Queued& previous, const Queued& next) {
   return previous.number != 0 && next.number == previous.number + 1 && next.generation == previous.generation &&
-         next.options.topic == previous.options.topic &&
+         next.options.topic == previous.options.topic && next.options.ordered == previous.options.ordered &&
+         next.options.fence == previous.options.fence && next.options.headers == previous.options.headers &&
          (next.options.after.empty() || next.options.after == previous.options.after);
 }
 
 void Outbox::Describe(const Queued& first, v1::Publication& publication) const {
   publication.set_topic(first.options.topic);
   for (const std::string& cursor : first.options.after) publication.add_after(cursor);
+  publication.set_ordered(first.options.ordered);
+  if (!first.options.fence.empty()) publication.set_fence(first.options.fence);
+  for (const auto& [name, value] : first.options.headers) {
+    v1::Header* header = publication.add_headers();
+    header->set_name(name);
+    header->set_value(value);
+  }
   if (first.number == 0) return publication.set_key(first.options.key);
   absl::StrAppend(publication.mutable_publisher(), random_id_, first.generation);
   publication.set_first_number(first.number);
-}
-
-void Outbox::NamePast(v1::Publication& publication) {
-  if (!std::exchange(past_unnamed_, false)) return;
-  for (auto& [origin, seen] : past_) {
-    if (!std::exchange(seen.unnamed, false)) continue;
-    v1::Position* position = publication.add_after_positions();
-    position->set_origin(origin);
-    position->set_seq(seen.seq);
-  }
 }
 
 bool Outbox::OnAcknowledged(const v1::BroadcastStreamResponse& response, absl::Time now) {
   size_t count = 0;
   for (const v1::Acknowledgement& run : response.acknowledgements()) count += run.count();
   if (count > sent_) return false;
+  past_.OnResponse(response);
   if (count == 0) return true;
 
-  for (const v1::Acknowledgement& run : response.acknowledgements()) {
-    if (run.count() == 0) continue;
-    // This stream keeps its own order, so only the next one has to name these.
-    uint64_t& seq = past_[run.origin()].seq;
-    seq = std::max(seq, run.first_seq() + run.count() - 1);
-  }
   for (size_t i = 0; i < count; ++i) {
     if (messages_[i].number != 0) last_acknowledged_ = now;
   }
@@ -137,7 +122,7 @@ Outbox::Failure Outbox::Refuse(const absl::Status& refusal) {
   Failure failure{1, in_doubt_ == 0 ? cause : WithNote(cause, "an earlier attempt may still be delivered")};
   // A restored cluster will never have what the client remembers. The caller's own `after` is blamed first, though.
   const bool data_loss = absl::IsDataLoss(refusal);
-  if (data_loss && (refused.options.after.empty() || last_was_data_loss_)) past_.clear();
+  if (data_loss && (refused.options.after.empty() || last_was_data_loss_)) past_.Forget();
   last_was_data_loss_ = data_loss;
 
   const bool leaves_gap = refused.options.key.empty() || data_loss;

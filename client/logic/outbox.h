@@ -2,13 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "client/logic/causal_past.h"
 #include "client/logic/failover.h"
 #include "client/logic/recycling_queue.h"
 #include "epochcast/broadcast.h"
@@ -35,12 +35,13 @@ class Outbox {
   // Queues a message that has passed CheckBroadcast. `now` matters only if the outbox is empty.
   void Add(std::string_view payload, const BroadcastOptions& options, absl::Time now);
   // A subscription has read this far. Whatever is sent from now on follows it.
-  void NoteRead(uint64_t origin, uint64_t seq);
+  void NoteRead(uint64_t origin, uint64_t seq, uint64_t index = 0) { past_.NoteRead(origin, seq, index); }
 
   void OnStreamOpened(absl::Time now);
   // Fills `request` with the next batch of what this stream has not carried. False if nothing should be sent now.
   bool NextRequest(v1::BroadcastStreamRequest& request);
-  // Removes the messages that the response covers. False, with no change, if it covers more than the stream carried.
+  // Removes the messages that the response covers, those that were fenced out too. False, with no change, if it
+  // covers more than the stream carried.
   [[nodiscard]] bool OnAcknowledged(const v1::BroadcastStreamResponse& response, absl::Time now);
   // A refusal fails one message, and the timeout all. The rest go out again on the next stream.
   [[nodiscard]] Failure OnStreamEnded(const absl::Status& status, absl::Time now);
@@ -59,11 +60,6 @@ class Outbox {
     // 0 until it is first sent, and for a message with a key.
     uint64_t number = 0;
   };
-  struct Seen {
-    uint64_t seq = 0;
-    // A subscription has advanced it since the stream last named it.
-    bool unnamed = false;
-  };
   struct Gap {
     uint64_t generation = 0;
     absl::Status cause;
@@ -71,7 +67,6 @@ class Outbox {
 
   static bool Continues(const Queued& previous, const Queued& next);
   void Describe(const Queued& first, v1::Publication& publication) const;
-  void NamePast(v1::Publication& publication);
   Failure Refuse(const absl::Status& refusal);
   absl::Status CauseOf(const Queued& refused, const absl::Status& refusal);
   void TakeNewPublisherId();
@@ -94,9 +89,7 @@ class Outbox {
   // Left by the last refusal of a numbered message.
   std::optional<Gap> gap_;
 
-  // By origin, the highest seq that the client has read or had acknowledged.
-  std::map<uint64_t, Seen> past_;
-  bool past_unnamed_ = false;
+  CausalPast past_;
   bool last_was_data_loss_ = false;
 };
 

@@ -17,6 +17,8 @@ absl::Status CheckBroadcast(std::string_view payload, const BroadcastOptions& op
 absl::Status CheckSubscribe(const SubscribeOptions& options);
 absl::Status CheckEpochQuery(const EpochOptions& options);
 absl::Status CheckCampaign(const std::string& election, const CampaignOptions& options);
+// For a name that may not be empty. `what` begins the error.
+absl::Status CheckName(const char* what, std::string_view name);
 absl::Status CheckCursor(std::string_view cursor);
 
 }  // namespace epochcast::client

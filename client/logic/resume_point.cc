@@ -7,7 +7,13 @@ namespace epochcast::client {
 std::string CompleteStem(const std::string& stem, uint64_t seq) { return absl::StrCat(stem, seq, "-", seq % 97); }
 
 ResumePoint::ResumePoint(const SubscribeOptions& options) {
-  request_.set_from(options.from);
+  if (options.since) {
+    request_.set_since_micros(absl::ToUnixMicros(*options.since));
+  } else {
+    request_.set_from(options.from);
+  }
+  request_.set_name(options.name);
+  request_.set_order(options.order == Order::kCausal ? v1::ORDER_CAUSAL : v1::ORDER_TOTAL);
   for (const std::string& topic : options.topics) request_.add_topics(topic);
   request_.set_no_follow(!options.follow);
   request_.set_compact_cursors(true);
@@ -15,8 +21,11 @@ ResumePoint::ResumePoint(const SubscribeOptions& options) {
 
 const v1::SubscribeRequest& ResumePoint::OnStreamOpened() {
   stream_answered_ = false;
-  // "start" and "now" move, so they hold only until a node has said where they are.
-  if (!cursor_.empty()) request_.set_from(cursor_);
+  // "start", "now" and a name all move, so they hold only until a node has said where they are.
+  if (cursor_.empty()) return request_;
+  request_.set_from(cursor_);
+  request_.clear_since_micros();
+  request_.clear_name();
   return request_;
 }
 

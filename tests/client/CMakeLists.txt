@@ -1,4 +1,4 @@
-epochcast_test(client_logic_test SOURCES candidacies_test.cc failover_test.cc outbox_test.cc pulse_test.cc
+epochcast_test(client_logic_test SOURCES candidacies_test.cc failover_test.cc outbox_test.cc progress_test.cc pulse_test.cc
                LIBRARIES epochcast_client_logic)
 epochcast_test(client_test SOURCES client_test.cc LIBRARIES epochcast::client epochcast_tls_files OpenSSL::Crypto)
 if(EPOCHCAST_BUILD_NODE)

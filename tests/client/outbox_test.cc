@@ -22,6 +22,7 @@ std::string Show(const v1::Publication& publication) {
   for (const std::string& payload : publication.payloads()) absl::StrAppend(&text, " ", payload);
   for (const std::string& cursor : publication.after()) absl::StrAppend(&text, " >", cursor);
   for (const v1::Position& at : publication.after_positions()) absl::StrAppend(&text, " >", at.origin(), ":", at.seq());
+  if (publication.after_index() != 0) absl::StrAppend(&text, " >@", publication.after_index());
   return text;
 }
 
@@ -58,6 +59,35 @@ class OutboxTest : public ::testing::Test {
   Outbox outbox_{Failover({"a", "b", "c"}, 0, absl::Seconds(10), now_), "p"};
   bool open_ = false;
 };
+
+TEST_F(OutboxTest, OrderedReadsFromAnyNumberOfOriginsAreNamedByOneIndex) {
+  for (uint64_t origin = 1; origin <= 500; ++origin) outbox_.NoteRead(origin, 1, /*index=*/2 * origin);
+  Add("a");
+  EXPECT_THAT(Send(), ElementsAre("p0#1 a >@1000"));
+  Add("b");
+  EXPECT_THAT(Send(), ElementsAre("p0#2 b"));
+  ASSERT_EQ(Break(), 0);
+  EXPECT_THAT(Send(), ElementsAre("p0#1 a b >@1000"));
+}
+
+TEST_F(OutboxTest, FoldedPositionsGiveWayToAnIndexThatOnlyTheNextStreamNames) {
+  outbox_.NoteRead(3, 5);
+  outbox_.NoteRead(4, 9);
+  Add("a");
+  ASSERT_THAT(Send(), ElementsAre("p0#1 a >3:5 >4:9"));
+  v1::BroadcastStreamResponse response;
+  response.mutable_folded()->set_index(40);
+  for (const uint64_t origin : {3, 4}) {
+    v1::Position& covered = *response.mutable_folded()->add_positions();
+    covered.set_origin(origin);
+    covered.set_seq(5);
+  }
+  ASSERT_TRUE(outbox_.OnAcknowledged(response, now_));
+  Add("b");
+  EXPECT_THAT(Send(), ElementsAre("p0#2 b"));
+  ASSERT_EQ(Break(), 0);
+  EXPECT_THAT(Send(), ElementsAre("p0#1 a b >4:9 >@40"));
+}
 
 TEST_F(OutboxTest, BatchesWhatWaitsAndNumbersAroundKeys) {
   Add("a");

@@ -25,6 +25,11 @@ class Lease {
   // How long it stays valid if it is never renewed again. Zero once it is invalid.
   absl::Duration TimeLeft() const;
 
+  // Raises the election's fence, and returns it for `BroadcastOptions::fence`. From then on no message under an earlier
+  // holder's fence gets through, and a subscription that does not follow reads all that did. ABORTED if the lease is
+  // lost.
+  absl::StatusOr<std::string> Fence() const;
+
  private:
   std::shared_ptr<State> state_;
 };

@@ -12,6 +12,7 @@
 #include "epochcast/campaign.h"
 #include "epochcast/client_options.h"
 #include "epochcast/epochs.h"
+#include "epochcast/listings.h"
 #include "epochcast/node_status.h"
 #include "epochcast/subscription.h"
 
@@ -68,15 +69,25 @@ class Client {
   // The view of the first node that answers, ready or not.
   absl::StatusOr<NodeStatus> Status();
 
-  // Drops every message that the cursor covers, on each endpoint.
-  std::vector<TrimResult> Trim(const std::string& before);
+  absl::StatusOr<std::vector<FenceStatus>> ListFences();
+  // Messages under the fence are refused from then on. It is no error if there is none.
+  absl::Status DeleteFence(const std::string& election);
+
+  absl::StatusOr<std::vector<NamedCursor>> ListCursors();
+  // Creates or moves a named cursor. `to` is as `SubscribeOptions::from`. Those who read under the name get ABORTED at
+  // their next save, as they do after `DeleteCursor`.
+  absl::Status SetCursor(const std::string& name, const std::string& to);
+  absl::Status DeleteCursor(const std::string& name);
+
+  // Drops what the cursor covers, on each endpoint. Without `force`, a node refuses to pass a named cursor.
+  std::vector<TrimResult> Trim(const std::string& before, bool force = false);
 
   // Streams one node's store, with everything acknowledged before the call. Once a part has reached `sink`, the
   // backup cannot move to another node, and fails with its own.
   absl::Status Backup(const BackupSink& sink);
 
-  // Resigns every campaign, and ends every other call CANCELLED. It does not flush. The destructor calls it.
-  // Neither may run inside one of this client's callbacks.
+  // Saves the named cursors, resigns every campaign, and ends every other call CANCELLED. It does not flush.
+  // The destructor calls it. Neither may run inside one of this client's callbacks.
   void Close();
 
  private:

@@ -10,7 +10,7 @@ from . import aio
 from ._blocking import Campaign, Client, EpochWatch, Pending, Subscription
 from ._lease import Lease
 from ._tls import TlsFiles
-from ._values import Epoch, LiveElection, MemberState, MemberStatus, Message, NodeStatus, Receipt
+from ._values import Epoch, FenceStatus, LiveElection, MemberState, MemberStatus, Message, NamedCursor, NodeStatus, Receipt
 from .errors import (
     AbortedError,
     AlreadyExistsError,
@@ -43,6 +43,7 @@ __all__ = [
     "EpochWatch",
     "Error",
     "FailedPreconditionError",
+    "FenceStatus",
     "InternalError",
     "InvalidArgumentError",
     "Lease",
@@ -50,6 +51,7 @@ __all__ = [
     "MemberState",
     "MemberStatus",
     "Message",
+    "NamedCursor",
     "NodeStatus",
     "NotFoundError",
     "OutOfRangeError",

@@ -2,20 +2,27 @@
 
 import numbers
 import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime, timedelta, timezone
+from typing import Any, Literal
 
-from ._values import Receipt
+from ._values import UNIX_EPOCH, Receipt
 from .errors import InvalidArgumentError
 
 MAX_PAYLOAD_BYTES = 3 << 20
 MAX_NAME_BYTES = 255
 MAX_VALUE_BYTES = 4 << 10
+MAX_HEADER_BYTES = 8 << 10
+MAX_FENCE_BYTES = 1024
 # With the largest payload, a request still fits. One that did not would be refused with all its messages.
 MAX_AFTER_BYTES = 512 << 10
 
 Payload = bytes | bytearray | memoryview | str
 After = str | Receipt | Iterable[str | Receipt]
+Headers = Mapping[str, str]
+Order = Literal["total", "causal"]
+Since = datetime | timedelta
+Start = str | int
 
 _ENDPOINT = re.compile(r"(?P<host>\[[\w:.%-]+\]|[\w.-]+)(?::(?P<port>[0-9]{1,5}))?")
 _URL = re.compile(r"(?P<scheme>https?)://(?P<rest>.*?)/?", re.IGNORECASE)
@@ -42,6 +49,53 @@ def after(given: After) -> list[str]:
 
 def election(name: str) -> str:
     return text("election's name", name, MAX_NAME_BYTES)
+
+
+def name(what: str, given: str) -> str:
+    if not text(what, given, MAX_NAME_BYTES):
+        raise InvalidArgumentError(f"the {what} is empty; it takes 1 to 255 bytes")
+    return given
+
+
+def fence(given: str) -> str:
+    if not text("fence", given, MAX_FENCE_BYTES):  # A setting that is missing must not take the protection away.
+        raise InvalidArgumentError("the fence is empty")
+    return given
+
+
+def headers(given: Headers) -> dict[str, str]:
+    if not isinstance(given, Mapping):
+        raise wrong_type("the headers", "a mapping", given)
+    size = sum(len(_encode("header's name", name) + _encode("header's value", value)) for name, value in given.items())
+    if size > MAX_HEADER_BYTES:
+        raise InvalidArgumentError(f"the size of the headers is {size} bytes, over the limit of {MAX_HEADER_BYTES}")
+    if "" in given:
+        raise InvalidArgumentError("a header has no name")
+    return dict(given)
+
+
+def start(given: Start) -> str:
+    if isinstance(given, bool) or not isinstance(given, int):
+        return text("cursor", given)  # type: ignore[arg-type]
+    if given < 0:
+        raise InvalidArgumentError(f"an index cannot be negative, as {given} is")
+    return str(given)
+
+
+def order(given: Order) -> str:
+    if given not in ("total", "causal"):
+        raise InvalidArgumentError(f"the order must be 'total' or 'causal', not {given!r}")
+    return f"ORDER_{given.upper()}"
+
+
+def since_micros(given: Since) -> int:
+    if isinstance(given, timedelta):
+        if given < timedelta(0):
+            raise InvalidArgumentError("`since` says how long ago, so it cannot be negative")
+        return (datetime.now(timezone.utc) - UNIX_EPOCH - given) // timedelta(microseconds=1)
+    if not isinstance(given, datetime):
+        raise wrong_type("`since`", "a datetime or a timedelta", given)
+    return (given.astimezone(timezone.utc) - UNIX_EPOCH) // timedelta(microseconds=1)
 
 
 def payload(given: Payload) -> bytes:

@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 from . import _arguments as check
@@ -14,10 +15,12 @@ from ._connections import Connections
 from ._lease import Lease
 from ._locks import new_lock
 from ._proto import admin_pb2, broadcast_pb2, epoch_pb2
-from ._publisher import Outgoing, Publisher
+from ._publisher import Extras, Outgoing, Publisher
 from ._query import Query
+from ._saver import Saver
 from ._session import Session
 from ._subscriber import Subscriber
+from ._tables import RaiseFence
 from ._tls import TlsFiles
 from ._values import Epoch, LiveElection, MemberState, MemberStatus, NodeStatus
 from ._waiting import Wait
@@ -30,6 +33,8 @@ _MAX_TTL = 60.0
 
 
 class BaseClient:
+    _lease_type = Lease
+
     def __init__(
         self,
         endpoints: str | Iterable[str] = "127.0.0.1:7401",
@@ -81,30 +86,76 @@ class BaseClient:
             session.cancel(CancelledError("the client is closed"))
         return [session.ended() for session in sessions]
 
+    def _saves(self) -> list[Wait[bool]]:
+        """For the named subscriptions, except those whose failure has been raised."""
+        with self._lock:
+            sessions = list(self._sessions)
+        return [session.saved() for session in sessions if isinstance(session, Saver) and not session.told]
+
     def _finish_closing(self) -> None:
         self._connections.close(join=not reporting_loss.get())
+
+    def _ask(self, call: Callable[..., S], *arguments: object) -> S:
+        return self._start(call(self._connections, self._timeout, *arguments))
 
     def _timeout_or(self, timeout: float | None, default: float) -> float:
         return default if timeout is None else check.positive("timeout", timeout)
 
-    def _outgoing(self, payload: check.Payload, topic: str, key: str, after: check.After) -> Outgoing:
+    def _outgoing(
+        self,
+        payload: check.Payload,
+        topic: str,
+        key: str,
+        after: check.After,
+        ordered: bool,
+        fence: str | None,
+        headers: check.Headers | None,
+    ) -> Outgoing:
+        extras = None
+        if ordered or fence is not None or headers:
+            extras = Extras(
+                bool(ordered), "" if fence is None else check.fence(fence), check.headers(headers) if headers else {}
+            )
         message = Outgoing(
             check.payload(payload),
             check.text("topic", topic, check.MAX_NAME_BYTES) if topic not in ("", None) else "",
             check.text("key", key, check.MAX_NAME_BYTES) if key not in ("", None) else "",
             check.after(after) if after else [],
+            extras,
         )
         if "*" in message.topic:
             raise InvalidArgumentError("a message's topic cannot contain *, which subscribers use to match a prefix")
         return message
 
-    def _subscribe(self, from_: str, topics: str | Iterable[str], follow: bool, timeout: float | None) -> Subscriber:
+    def _subscribe(
+        self,
+        from_: check.Start,
+        topics: str | Iterable[str],
+        follow: bool,
+        timeout: float | None,
+        order: check.Order,
+        since: check.Since | None,
+        name: str | None,
+        fence: str | None,
+    ) -> Subscriber:
         request = broadcast_pb2.SubscribeRequest(
-            topics=check.texts("topic", topics), no_follow=not follow, compact_cursors=True
+            topics=check.texts("topic", topics), no_follow=not follow, compact_cursors=True, order=check.order(order)
         )
-        setattr(request, "from", check.text("cursor", from_))
+        if since is None:
+            setattr(request, "from", check.start(from_))
+        elif from_ == "start":
+            request.since_micros = check.since_micros(since)
+        else:
+            raise InvalidArgumentError("`since` takes the place of `from_`, so give only one")
+        if name is not None:
+            request.name = check.name("cursor's name", name)
+        elif fence is not None:
+            raise InvalidArgumentError("a subscription's fence guards its saves, so it needs a name")
         timeout = self._timeout_or(timeout, math.inf if follow else self._timeout)
-        return self._start(Subscriber(self._connections, self._past, request, timeout))
+        subscriber = Subscriber(self._connections, self._past, request, timeout)
+        if name:
+            self._start(subscriber.attach_saver("" if fence is None else check.fence(fence), self._timeout))
+        return self._start(subscriber)
 
     def _get_epoch(self, election: str, eventual: bool, timeout: float | None) -> Query[Any, Epoch]:
         request = epoch_pb2.GetEpochRequest(election=check.election(election), eventual=eventual)
@@ -132,8 +183,7 @@ class BaseClient:
         timeout: float | None,
         on_lost: Callable[[Lease], object] | None,
     ) -> Candidate:
-        if not check.election(election):
-            raise InvalidArgumentError("the election's name is empty; it takes 1 to 255 bytes")
+        check.name("election's name", election)
         join = epoch_pb2.CampaignRequest.Join(
             election=election, value=check.text("value", value, check.MAX_VALUE_BYTES)
         )
@@ -143,10 +193,13 @@ class BaseClient:
             join.ttl.seconds, join.ttl.nanos = divmod(round(ttl * 1e9), 10**9)
         timeout = self._timeout_or(timeout, math.inf)
         self._connections.process.refuse_if_left()
-        if (group := self._campaign_groups.get(timeout)) and (campaign := group.add(join, on_lost)):
+        new_lease = partial(
+            self._lease_type, raise_fence=lambda lease: self._ask(RaiseFence, election, lease.token, lease.valid)
+        )
+        if (group := self._campaign_groups.get(timeout)) and (campaign := group.add(join, on_lost, new_lease)):
             return campaign
         group = CampaignGroup(self._connections, timeout)
-        campaign = group.add(join, on_lost)
+        campaign = group.add(join, on_lost, new_lease)
         assert campaign
         self._campaign_groups[timeout] = self._start(group)
         return campaign
@@ -155,8 +208,8 @@ class BaseClient:
         method, request, response = "AdminService/Status", admin_pb2.StatusRequest(), admin_pb2.StatusResponse
         return self._start(Query(self._connections, method, request, response, self._timeout, _status_of))
 
-    def _trim(self, before: str) -> dict[str, Query[Any, str]]:
-        request = admin_pb2.TrimRequest(before=check.text("cursor", before))
+    def _trim(self, before: str, force: bool) -> dict[str, Query[Any, str]]:
+        request = admin_pb2.TrimRequest(before=check.text("cursor", before), force=force)
         call = (self._connections, "AdminService/Trim", request, admin_pb2.TrimResponse, self._timeout)
         return {
             endpoint: self._start(Query(*call, lambda _, got: got.oldest_cursor, only_on=endpoint))
@@ -189,6 +242,17 @@ class BaseStream:
 
 class BaseSubscription(BaseStream):
     _session: Subscriber
+
+    def _closing(self) -> list[Wait[bool]]:
+        self.cancel()
+        saver = self._session.saver
+        if not saver or saver.told or saver.inherited():
+            return []
+        saver.cancel()
+        return [saver.saved()]
+
+    def _saving(self) -> list[Wait[bool]]:
+        return [self._session.saver.saved()] if self._session.saver else []
 
     @property
     def cursor(self) -> str:

@@ -1,16 +1,18 @@
 """The blocking interface."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from . import _arguments as check
-from ._arguments import After, Payload
+from . import _tables
+from ._arguments import After, Headers, Order, Payload, Since, Start
 from ._base import BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
 from ._lease import Lease
-from ._query import Query, asking
+from ._query import answer, asking
 from ._subscriber import Subscriber
-from ._values import Epoch, LiveElection, Message, NodeStatus, Receipt
+from ._values import Epoch, FenceStatus, LiveElection, Message, NamedCursor, NodeStatus, Receipt
 from ._watcher import Watcher
 from .errors import Error
 
@@ -56,6 +58,20 @@ class Subscription(BaseSubscription, _Stream[Message]):
 
     _session: Subscriber
 
+    def save(self) -> None:
+        """Waits until the messages that are done are saved under the name."""
+        for saved in self._saving():
+            saved.block()
+
+    def close(self) -> None:
+        """Cancels it, and saves for the last time. The end of its `with` does so too."""
+        for saved in self._closing():
+            saved.block()
+
+    def __exit__(self, *exception: object) -> None:
+        with contextlib.suppress(*[Error] if exception[0] else []):  # The exception in flight says more.
+            self.close()
+
 
 class EpochWatch(_Stream[Epoch]):
     """Hands out the current state and then every change. Timestamps never go down."""
@@ -91,18 +107,43 @@ class Client(BaseClient):
     Times are in seconds.
     """
 
-    def broadcast(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Receipt:
+    def broadcast(
+        self,
+        payload: Payload,
+        *,
+        topic: str = "",
+        key: str = "",
+        after: After = (),
+        ordered: bool = False,
+        fence: str | None = None,
+        headers: Headers | None = None,
+    ) -> Receipt:
         """Returns once a majority has synced the message. Text is sent as UTF-8.
 
         However often the library retries, subscribers get it once, after all that this client has broadcast or read,
-        and after the cursors or receipts in `after`. The same `key`, topic and payload are one message, whoever sends
-        them. After UnavailableError or CancelledError it may still be delivered.
-        """
-        return self.submit(payload, topic=topic, key=key, after=after).result()
+        and after the cursors or receipts in `after`. The same `key`, topic, headers and payload are one message,
+        whoever sends them. After UnavailableError or CancelledError it may still be delivered.
 
-    def submit(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Pending:
+        With `ordered` it also waits for the message's place, and so precedes all that anyone sends afterwards. With a
+        `fence` from `Lease.fence`, it raises AbortedError once a successor has raised that, and reaches no subscriber.
+        """
+        return self.submit(
+            payload, topic=topic, key=key, after=after, ordered=ordered, fence=fence, headers=headers
+        ).result()
+
+    def submit(
+        self,
+        payload: Payload,
+        *,
+        topic: str = "",
+        key: str = "",
+        after: After = (),
+        ordered: bool = False,
+        fence: str | None = None,
+        headers: Headers | None = None,
+    ) -> Pending:
         """`broadcast`, pipelined. It waits only while the window is full."""
-        message = self._outgoing(payload, topic, key, after)
+        message = self._outgoing(payload, topic, key, after, ordered, fence, headers)
         while not self._publisher.try_submit(message):
             self._publisher.room.block()
         return Pending(self._publisher, message)
@@ -113,19 +154,28 @@ class Client(BaseClient):
 
     def subscribe(
         self,
-        from_: str = "start",
+        from_: Start = "start",
         *,
         topics: str | Iterable[str] = (),
         follow: bool = True,
         timeout: float | None = None,
+        order: Order = "total",
+        since: Since | None = None,
+        name: str | None = None,
+        fence: str | None = None,
     ) -> Subscription:
-        """Reads from "start", which is the oldest kept message, from "now", or from a cursor.
+        """Reads from "start", which is the oldest kept message, from "now", from an index or from a cursor.
 
         From "now" it returns once the starting point is fixed, so no later broadcast is missed. A topic that ends in
         `*` is a prefix. Without `follow` it ends past everything acknowledged before the call. With it, it goes on for
         ever without a working node, unless there is a `timeout`.
+
+        The "total" `order` is the same for every subscriber, and the "causal" one needs no leader. `since` is a time,
+        or how long ago, and takes the place of `from_`. With a `name` it starts where the cluster last saved that, if
+        it has, and saves the messages that are `done`. With a `fence` too, a successor's fence stops the saves, and
+        the loop raises AbortedError.
         """
-        subscription = Subscription(self._subscribe(from_, topics, follow, timeout))
+        subscription = Subscription(self._subscribe(from_, topics, follow, timeout, order, since, name, fence))
         subscription._session.started().block()
         return subscription
 
@@ -135,13 +185,13 @@ class Client(BaseClient):
         The default is the cluster's own election. Its `eventual` sequence has no lease: each side of a partition has a
         leader of its own.
         """
-        return _answer(self._get_epoch(election, eventual, timeout))
+        return answer(self._get_epoch(election, eventual, timeout))
 
     def elections(self) -> list[LiveElection]:
         """The named elections that are in use, in the order of their names."""
         elections: list[LiveElection] = []
         while True:
-            page, more = _answer(self._elections_after(elections))
+            page, more = answer(self._elections_after(elections))
             elections += page
             if not more:
                 return elections
@@ -172,18 +222,39 @@ class Client(BaseClient):
 
     def status(self) -> NodeStatus:
         """The view of the first node that answers, ready or not."""
-        return _answer(self._status())
+        return answer(self._status())
 
-    def trim(self, before: str) -> dict[str, str | Error]:
-        """Drops every message that the cursor covers. Returns each endpoint's oldest cursor, or its error."""
-        queries = self._trim(before)
+    def fences(self) -> list[FenceStatus]:
+        return answer(self._ask(_tables.list_fences))
+
+    def delete_fence(self, election: str) -> None:
+        """Messages under the fence are refused from then on. It is no error if there is none."""
+        answer(self._ask(_tables.delete_fence, election))
+
+    def cursors(self) -> list[NamedCursor]:
+        return answer(self._ask(_tables.list_cursors))
+
+    def set_cursor(self, name: str, to: Start) -> None:
+        """Creates or moves a named cursor. Those who read under the name get AbortedError at their next save."""
+        answer(self._ask(_tables.set_cursor, name, to))
+
+    def delete_cursor(self, name: str) -> None:
+        """Its readers get AbortedError at their next save. It is no error if there is none."""
+        answer(self._ask(_tables.delete_cursor, name))
+
+    def trim(self, before: str, *, force: bool = False) -> dict[str, str | Error]:
+        """Drops what the cursor covers. Returns each endpoint's oldest cursor, or its error.
+
+        Without `force`, a node refuses to pass a named cursor.
+        """
+        queries = self._trim(before, force)
         with asking(*queries.values()):
             for query in queries.values():
                 query.ended().block()
         return {endpoint: query.outcome() for endpoint, query in queries.items()}
 
     def close(self) -> None:
-        """Resigns every campaign, and ends every other call with CancelledError. It does not flush."""
+        """Saves named cursors, resigns campaigns, and ends other calls with CancelledError. It does not flush."""
         self._connections.stop(self._close)
 
     def _close(self) -> None:
@@ -199,11 +270,7 @@ class Client(BaseClient):
         try:
             if exception_type is None and not self._connections.inherited():
                 self.flush()
+                for saved in self._saves():
+                    saved.block()
         finally:
             self.close()
-
-
-def _answer(query: Query[Any, T]) -> T:
-    with asking(query):
-        query.ended().block()
-    return query.answer()

@@ -42,14 +42,17 @@ class CampaignGroup(Session["epoch_pb2.CampaignsResponse"]):
         self._silent_lines = 0
 
     def add(
-        self, join: "epoch_pb2.CampaignRequest.Join", on_lost: Callable[[Lease], object] | None
+        self,
+        join: "epoch_pb2.CampaignRequest.Join",
+        on_lost: Callable[[Lease], object] | None,
+        new_lease: Callable[..., Lease],
     ) -> Candidate | None:
         """None once the group is ending."""
         with self._lock:
             if self._ended or self._cancelled:
                 return None
             join.claim = self._claim
-            campaign = Candidate(self, join, on_lost)
+            campaign = Candidate(self, join, on_lost, new_lease)
             self._campaigns[campaign] = None
             self._for_timer.notify()
             return campaign
@@ -133,7 +136,8 @@ class CampaignGroup(Session["epoch_pb2.CampaignsResponse"]):
                 self._former.withdraw(campaign.seat)
             campaign.lengthen(expires)
         elif expires > now() and ts != campaign.ended_ts:
-            campaign.term, campaign.grown_to = Lease(ts, seconds(grant.ttl), expires, self._lease_lock), expires
+            campaign.term = campaign.new_lease(ts, seconds(grant.ttl), expires, self._lease_lock)
+            campaign.grown_to = expires
             campaign.changed.notify()
         else:
             # The node would go on renewing a timestamp that the client may not use.

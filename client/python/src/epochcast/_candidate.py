@@ -24,11 +24,16 @@ class Candidate:
     """Its group changes it, under the group's lock."""
 
     def __init__(
-        self, group: "CampaignGroup", join: "epoch_pb2.CampaignRequest.Join", on_lost: Callable[[Lease], object] | None
+        self,
+        group: "CampaignGroup",
+        join: "epoch_pb2.CampaignRequest.Join",
+        on_lost: Callable[[Lease], object] | None,
+        new_lease: Callable[..., Lease],
     ) -> None:
         self._group = group
         self.join = join
         self.on_lost = on_lost
+        self.new_lease = new_lease
         self.added_at = now()
         # It takes a new one after each term, so that late grants find nobody.
         self.seat = 0

@@ -8,7 +8,6 @@ from ._clock import now
 # Failures of a node, or of the way to it. Any other error is a refusal: the node's answer to the request itself.
 NODE_FAILURES = (
     errors.UnavailableError,
-    errors.AbortedError,
     errors.CancelledError,
     errors.DeadlineExceededError,
     errors.InternalError,

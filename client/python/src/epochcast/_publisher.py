@@ -5,6 +5,7 @@ import math
 import os
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from . import errors
 from ._causality import CausalPast
@@ -20,6 +21,15 @@ from ._waiting import Wait
 _IDLE_LIMIT = 3600.0
 _BATCH_BYTES = 256 << 10
 _FRAMING_BYTES = 64
+_FENCED_OUT = errors.AbortedError("the fence is not its election's current one, so no subscriber gets the message")
+
+
+class Extras(NamedTuple):
+    """What most messages go without."""
+
+    ordered: bool
+    fence: str
+    headers: dict[str, str]
 
 
 @dataclass(slots=True, eq=False)
@@ -28,6 +38,7 @@ class Outgoing:
     topic: str
     key: str
     after: list[str]
+    extras: Extras | None
     publisher: bytes = b""
     number: int = 0
     # It went to a node that then failed, and may have stored it.
@@ -36,7 +47,12 @@ class Outgoing:
 
     def continues(self, previous: "Outgoing") -> bool:
         """Whether it can join the publication of the message before it."""
-        return self.topic == previous.topic and self.publisher is previous.publisher and not (self.key or self.after)
+        return (
+            self.topic == previous.topic
+            and self.extras == previous.extras
+            and self.publisher is previous.publisher
+            and not (self.key or self.after)
+        )
 
 
 class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
@@ -59,7 +75,6 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         self._lost_data = False
         # The refusal that last left a gap in the numbers.
         self._gap_cause: errors.Error | None = None
-        self._named: dict[int, int] = {}  # What the current call has been told to follow.
         self._take_new_id()
         # Waits until `try_submit` is worth another call.
         self.room: Wait[bool] = Wait(self._for_caller, lambda: self._has_room() or bool(self._error) or None)
@@ -137,7 +152,7 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         return now() + self._failover.patience if self._call else math.inf
 
     def _opening_request(self) -> None:
-        self._named = {}
+        self._past.begin_call()
 
     def _next_request(self) -> "broadcast_pb2.BroadcastStreamRequest | None":
         if not self._unsent or (self._probing and self._sent):
@@ -166,22 +181,19 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
         publication = request.publications.add(
             topic=first.topic, key=first.key, after=first.after, publisher=first.publisher, first_number=first.number
         )
-        for origin, seq in self._past.positions():
-            if seq > self._named.get(origin, 0):
-                self._named[origin] = seq
-                publication.after_positions.add(origin=origin, seq=seq)
+        if first.extras:
+            publication.ordered, publication.fence, headers = first.extras
+            for name, value in headers.items():
+                publication.headers.add(name=name, value=value)
+        self._past.name_in(publication)
         return publication
 
     def _on_response(self, response: "broadcast_pb2.BroadcastStreamResponse") -> None:
+        self._past.add_response(response)
+        if not response.acknowledgements:
+            return
         for run in response.acknowledgements:
-            origin, duplicate, stem, end = run.origin, run.duplicate, run.receipt_stem, run.first_seq + run.count
-            if self._sent[0].publisher is self._id:
-                self._last_acknowledged_at = now()
-            for seq in range(run.first_seq, end):
-                self._settle(self._sent.popleft(), Receipt(origin, seq, duplicate, stem))
-            self._past.add(origin, end - 1)
-            # This call keeps its own order, so only the next one has to name these.
-            self._named[origin] = max(self._named.get(origin, 0), end - 1)
+            self._acknowledge(run)
         if self._probing:
             self._probing = self._lost_data = False
             self._for_call.notify()
@@ -189,6 +201,20 @@ class Publisher(Session["broadcast_pb2.BroadcastStreamResponse"]):
             self._for_timer.notify()
         self._failover.on_progress()
         self._for_caller.notify()
+
+    def _acknowledge(self, run: "broadcast_pb2.Acknowledgement") -> None:
+        if self._sent[0].publisher is self._id:
+            self._last_acknowledged_at = now()
+        if run.fenced_out:
+            for _ in range(run.count):
+                self._sent[0].in_doubt = False  # The verdict is that of every attempt.
+                self._fail(self._sent.popleft(), _FENCED_OUT, "")
+            return
+        origin, duplicate, stem, index = run.origin, run.duplicate, run.receipt_stem, run.first_index
+        for seq in range(run.first_seq, run.first_seq + run.count):
+            self._settle(self._sent.popleft(), Receipt(origin, seq, duplicate, stem, index))
+            if index:
+                index += 1
 
     def _on_hang_up(self, cause: errors.Error | None) -> None:
         while self._sent:

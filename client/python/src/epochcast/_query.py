@@ -50,6 +50,21 @@ class Query(Session[Response], Generic[Response, T]):
         self._end(None)
 
 
+class ListQuery(Query[Response, list[T]]):
+    """Its answer comes in pieces, all from one node."""
+
+    def _opening_request(self) -> Message:
+        self._answer = []
+        return self._request
+
+    def _on_response(self, response: Response) -> None:
+        assert self._answer is not None
+        self._answer += self._convert(self._failover.endpoint, response)
+
+    def _on_ok(self) -> None:
+        self._end(None)
+
+
 @contextlib.contextmanager
 def asking(*queries: Query[Any, Any]) -> Iterator[None]:
     """Ends the queries of a caller that is interrupted or cancelled."""
@@ -59,3 +74,9 @@ def asking(*queries: Query[Any, Any]) -> Iterator[None]:
         for query in queries:
             query.cancel()
         raise
+
+
+def answer(query: Query[Any, T]) -> T:
+    with asking(query):
+        query.ended().block()
+    return query.answer()

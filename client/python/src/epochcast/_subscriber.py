@@ -1,14 +1,17 @@
 """Reads a subscription a little ahead of its caller, and resumes it on another node."""
 
 import math
+import weakref
 from collections import deque
 from dataclasses import dataclass
 
+from . import errors
 from ._causality import CausalPast
 from ._clock import now
 from ._connections import Connections
 from ._failover import SILENCE
 from ._proto import broadcast_pb2
+from ._saver import Saver
 from ._session import Session
 from ._values import Message
 from ._waiting import Wait
@@ -38,12 +41,29 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
         self._answered = False
         self._expected_by = math.inf
         self.caught_up = False
+        self.saver: Saver | None = None
+        self._handed_out = 0
+        self._last_save: Wait[bool] | None = None
         # Yields the next message, or False at the end.
         self.next: Wait[Message | bool] = Wait(self._for_caller, self._take)
 
     @property
     def cursor(self) -> str:
         return self._passed.cursor
+
+    def attach_saver(self, fence: str, timeout: float) -> Saver:
+        """For a request with a name, before the start."""
+        # Messages keep the subscriber, and the saver goes on until they are all gone.
+        cancel = weakref.WeakMethod(self.cancel)
+
+        def on_refusal(error: errors.Error) -> None:
+            if method := cancel():
+                method(error)
+
+        request = broadcast_pb2.SaveCursorRequest(name=self._request.name, fence=fence)
+        self.saver = Saver(self._connections, request, timeout, self._for_caller, on_refusal)
+        weakref.finalize(self, self.saver.abandon).atexit = False
+        return self.saver
 
     def started(self) -> Wait[bool]:
         """From "now", waits until a node has fixed the starting point."""
@@ -56,21 +76,38 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
 
         return Wait(self._for_caller, poll)
 
+    def on_done(self, ordinal: int, stem: str, seq: int) -> None:
+        assert self.saver
+        self.saver.on_done(ordinal, stem, seq)
+
     def _take(self) -> Message | bool | None:
         self._pass_end_of_response()  # In case Ctrl-C cut the last call short.
         if self._cancelled or not self._ahead:
-            self._raise_if_failed()
-            return False if self._ended else None
+            return self._at_end() if self._ended else None
         message = self._passed = self._ahead.popleft()
         assert isinstance(message, Message)
-        self._past.add(message.origin, message.seq)
+        self._past.add_read(message.origin, message.seq, message.index)
+        if self.saver:
+            message._reader, message._ordinal = self, self._handed_out
+            self._handed_out += 1
         self._pass_end_of_response()
         return message
+
+    def _at_end(self) -> bool | None:
+        if self.saver and self._error is self.saver.error:
+            self.saver.told = bool(self._error)
+        self._raise_if_failed()
+        if self._cancelled or not self.saver:
+            return False
+        self._last_save = self._last_save or self.saver.saved()
+        return False if self._last_save.poll() else None
 
     def _pass_end_of_response(self) -> None:
         if self._ahead and isinstance(end := self._ahead[0], _EndOfResponse):
             self._for_call.notify()
             self._passed, self.caught_up = end, end.caught_up
+            if self.saver:
+                self.saver.on_passed(self._handed_out, end.cursor)
             self._responses_ahead -= 1
             self._ahead.popleft()
 
@@ -88,7 +125,10 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
 
     def _opening_request(self) -> "broadcast_pb2.SubscribeRequest":
         if self._received.cursor:
+            # "start", "now" and a name all move, so they hold only until a node has said where they are.
             setattr(self._request, "from", self._received.cursor)
+            self._request.ClearField("since_micros")
+            self._request.ClearField("name")
         return self._request
 
     def _on_response(self, response: "broadcast_pb2.SubscribeResponse") -> None:
@@ -96,6 +136,8 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
         if response.caught_up or response.delivers or (self._answered and response.cursor != self._received.cursor):
             self._failover.on_serving()
         self._answered = True
+        if self.saver:
+            self.saver.on_stream_response(response)
         self._received = _EndOfResponse(response.cursor, response.caught_up or self._received.caught_up)
         if self._ahead and not response.delivers:
             self._ahead[-1] = self._received
@@ -113,7 +155,19 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
         stem = ""
         for deliver in response.delivers:
             stem = deliver.cursor_stem or stem
-            self._ahead.append(Message(deliver.origin, deliver.seq, deliver.topic, deliver.payload, stem))
+            headers = {header.name: header.value for header in deliver.headers} if deliver.headers else None
+            self._ahead.append(
+                Message(
+                    deliver.origin,
+                    deliver.seq,
+                    deliver.topic,
+                    deliver.payload,
+                    stem,
+                    deliver.index,
+                    deliver.time_micros,
+                    headers,
+                )
+            )
         self._ahead.append(self._received)
         self._responses_ahead += 1
         self._pass_end_of_response()

@@ -2,10 +2,18 @@
 
 import enum
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+from typing import Protocol
+
+UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 
 
-def _complete(stem: str, seq: int) -> str:
+def complete_stem(stem: str, seq: int) -> str:
     return f"{stem}{seq}-{seq % 97}"
+
+
+class _Reader(Protocol):
+    def on_done(self, ordinal: int, stem: str, seq: int) -> None: ...
 
 
 @dataclass(slots=True)
@@ -17,11 +25,34 @@ class Message:
     topic: str
     payload: bytes
     _cursor_stem: str = field(repr=False, compare=False)
+    index: int = field(default=0, compare=False)
+    """Its place in the order. 0 in a causal subscription, and for a message from before the order began."""
+    _time_micros: int = field(default=0, repr=False, compare=False)
+    _headers: dict[str, str] | None = field(default=None, repr=False, compare=False)
+    _reader: _Reader | None = field(default=None, repr=False, compare=False)
+    _ordinal: int = field(default=0, repr=False, compare=False)
 
     @property
     def cursor(self) -> str:
         """Resumes right after this message, on any node."""
-        return _complete(self._cursor_stem, self.seq)
+        return complete_stem(self._cursor_stem, self.seq)
+
+    @property
+    def time(self) -> datetime:
+        """In UTC, by the clock of the node that took the message."""
+        return UNIX_EPOCH + timedelta(microseconds=self._time_micros)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return self._headers or {}
+
+    def done(self) -> None:
+        """Lets a named subscription save past this message, once all before it are done too.
+
+        It never waits, and any thread may call it. Without a name it does nothing.
+        """
+        if self._reader:
+            self._reader.on_done(self._ordinal, self._cursor_stem, self.seq)
 
 
 @dataclass(slots=True)
@@ -32,11 +63,39 @@ class Receipt:
     seq: int
     duplicate: bool
     _stem: str = field(repr=False, compare=False)
+    index: int = 0
+    """Its place in the order, with `ordered`. It is 0 for a duplicate of a message that is no longer kept."""
 
     @property
     def text(self) -> str:
         """Names the message in `after`, for any client."""
-        return _complete(self._stem, self.seq)
+        return complete_stem(self._stem, self.seq)
+
+
+@dataclass(frozen=True)
+class FenceStatus:
+    """An election's fence. Only messages under this token get through."""
+
+    election: str
+    token: int
+    index: int
+    """Where in the order it was raised."""
+
+
+@dataclass(frozen=True)
+class NamedCursor:
+    """A cursor that the cluster keeps."""
+
+    name: str
+    cursor: str
+    index: int
+    """It covers the order through this index."""
+    lag: int
+    """About how many messages follow it, whatever their topics. 0 once it has them all."""
+    behind_seconds: float
+    """The age of the first of those."""
+    margin: int
+    """About how many messages the answering node still keeps before it. Retention has passed it if that is negative."""
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,10 @@ class Wait(Generic[T]):
         self._signal = signal
         self._poll = poll
 
+    def poll(self) -> T | None:
+        """For one who holds the lock."""
+        return self._poll()
+
     def block(self, timeout: float | None = None) -> T:
         self._signal.process.refuse_if_left()
         with self._signal.lock:

@@ -4,26 +4,33 @@ The network work is on the library's threads, so a busy event loop delays neithe
 """
 
 import asyncio
+import contextlib
 import inspect
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from . import _arguments as check
-from ._arguments import After, Payload
+from . import _tables
+from ._arguments import After, Headers, Order, Payload, Since, Start
 from ._base import BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
-from ._lease import Lease
+from ._lease import Lease as _BlockingLease
 from ._lines import Lines
 from ._query import Query, asking
 from ._subscriber import Subscriber
-from ._values import Epoch, LiveElection, Message, NodeStatus, Receipt
+from ._values import Epoch, FenceStatus, LiveElection, Message, NamedCursor, NodeStatus, Receipt
 from ._watcher import Watcher
 from .errors import Error
 
-__all__ = ["Campaign", "Client", "EpochWatch", "Pending", "Subscription"]
+__all__ = ["Campaign", "Client", "EpochWatch", "Lease", "Pending", "Subscription"]
 
 T = TypeVar("T")
 StreamT = TypeVar("StreamT", bound=BaseStream)
+
+
+class Lease(_BlockingLease):
+    async def fence(self) -> str:  # type: ignore[override]
+        return await _answer(self._raise_fence(self))
 
 
 class Pending(BasePending):
@@ -59,6 +66,18 @@ class _Stream(BaseStream, Generic[T]):
 class Subscription(BaseSubscription, _Stream[Message]):
     _session: Subscriber
 
+    async def save(self) -> None:
+        for saved in self._saving():
+            await saved.suspend()
+
+    async def close(self) -> None:
+        for saved in self._closing():
+            await saved.suspend()
+
+    async def __aexit__(self, *exception: object) -> None:
+        with contextlib.suppress(*[Error] if exception[0] else []):  # The exception in flight says more.
+            await self.close()
+
 
 class EpochWatch(_Stream[Epoch]):
     _session: Watcher
@@ -66,7 +85,11 @@ class EpochWatch(_Stream[Epoch]):
 
 class Campaign(BaseCampaign):
     async def wait_until_elected(self, timeout: float | None = None) -> Lease:
-        return await self._candidate.elected.suspend(timeout)
+        return cast(Lease, await self._candidate.elected.suspend(timeout))
+
+    @property
+    def lease(self) -> Lease | None:
+        return cast(Lease | None, super().lease)
 
     async def resign(self) -> None:
         if not self._candidate.inherited():
@@ -81,14 +104,38 @@ class Campaign(BaseCampaign):
 
 
 class Client(BaseClient):
-    async def broadcast(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Receipt:
+    _lease_type = Lease
+
+    async def broadcast(
+        self,
+        payload: Payload,
+        *,
+        topic: str = "",
+        key: str = "",
+        after: After = (),
+        ordered: bool = False,
+        fence: str | None = None,
+        headers: Headers | None = None,
+    ) -> Receipt:
         """If it is cancelled, the message may still be delivered."""
-        pending = await self.submit(payload, topic=topic, key=key, after=after)
+        pending = await self.submit(
+            payload, topic=topic, key=key, after=after, ordered=ordered, fence=fence, headers=headers
+        )
         return await pending.result()
 
-    async def submit(self, payload: Payload, *, topic: str = "", key: str = "", after: After = ()) -> Pending:
+    async def submit(
+        self,
+        payload: Payload,
+        *,
+        topic: str = "",
+        key: str = "",
+        after: After = (),
+        ordered: bool = False,
+        fence: str | None = None,
+        headers: Headers | None = None,
+    ) -> Pending:
         """The tasks of one event loop are served in the order of their calls."""
-        message = self._outgoing(payload, topic, key, after)
+        message = self._outgoing(payload, topic, key, after, ordered, fence, headers)
         if not self._lines.admit_at_once(message):
             await self._lines.admit_in_turn(message)
         return Pending(self._publisher, message)
@@ -102,13 +149,17 @@ class Client(BaseClient):
 
     async def subscribe(
         self,
-        from_: str = "start",
+        from_: Start = "start",
         *,
         topics: str | Iterable[str] = (),
         follow: bool = True,
         timeout: float | None = None,
+        order: Order = "total",
+        since: Since | None = None,
+        name: str | None = None,
+        fence: str | None = None,
     ) -> Subscription:
-        subscription = Subscription(self._subscribe(from_, topics, follow, timeout))
+        subscription = Subscription(self._subscribe(from_, topics, follow, timeout, order, since, name, fence))
         await subscription._session.started().suspend()
         return subscription
 
@@ -143,8 +194,23 @@ class Client(BaseClient):
     async def status(self) -> NodeStatus:
         return await _answer(self._status())
 
-    async def trim(self, before: str) -> dict[str, str | Error]:
-        queries = self._trim(before)
+    async def fences(self) -> list[FenceStatus]:
+        return await _answer(self._ask(_tables.list_fences))
+
+    async def delete_fence(self, election: str) -> None:
+        await _answer(self._ask(_tables.delete_fence, election))
+
+    async def cursors(self) -> list[NamedCursor]:
+        return await _answer(self._ask(_tables.list_cursors))
+
+    async def set_cursor(self, name: str, to: Start) -> None:
+        await _answer(self._ask(_tables.set_cursor, name, to))
+
+    async def delete_cursor(self, name: str) -> None:
+        await _answer(self._ask(_tables.delete_cursor, name))
+
+    async def trim(self, before: str, *, force: bool = False) -> dict[str, str | Error]:
+        queries = self._trim(before, force)
         with asking(*queries.values()):
             for query in queries.values():
                 await query.ended().suspend()
@@ -164,6 +230,8 @@ class Client(BaseClient):
         try:
             if exception_type is None and not self._connections.inherited():
                 await self.flush()
+                for saved in self._saves():
+                    await saved.suspend()
         finally:
             await self.close()
 
@@ -174,7 +242,7 @@ async def _answer(query: Query[Any, T]) -> T:
     return query.answer()
 
 
-def _on_this_loop(callback: Callable[[Lease], object]) -> Callable[[Lease], object]:
+def _on_this_loop(callback: Callable[[Lease], object]) -> Callable[[Any], object]:
     loop = asyncio.get_running_loop()
 
     async def call(lease: Lease) -> None:

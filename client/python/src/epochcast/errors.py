@@ -49,15 +49,21 @@ class OutOfRangeError(Error):
 
 
 class FailedPreconditionError(Error):
-    """The cursor or receipt is another cluster's, or the client was made before a `fork`."""
+    """The cursor or receipt is another cluster's, `trim` would pass a named cursor, or the client was forked."""
 
     code = grpc.StatusCode.FAILED_PRECONDITION
 
 
 class AlreadyExistsError(Error):
-    """The node knows the key only with another topic or payload."""
+    """The node knows the key only with another topic, payload or headers."""
 
     code = grpc.StatusCode.ALREADY_EXISTS
+
+
+class AbortedError(Error):
+    """Another has taken over: the lease or the fence is not current, or the named cursor was set or deleted."""
+
+    code = grpc.StatusCode.ABORTED
 
 
 class DataLossError(Error):
@@ -87,10 +93,6 @@ class UnauthenticatedError(Error):
 
 class NotFoundError(Error):
     code = grpc.StatusCode.NOT_FOUND
-
-
-class AbortedError(Error):
-    code = grpc.StatusCode.ABORTED
 
 
 class InternalError(Error):
