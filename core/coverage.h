@@ -47,7 +47,18 @@ namespace epochcast::core {
   X(CursorAheadOfNode)             \
   X(CursorBelowFloor)              \
   X(BatchesErased)                 \
-  X(FloorInstalled)
+  X(SnapshotInstalled)             \
+  X(ErasureHeldForPeer)            \
+  X(OrderLeaderKnownSecondHand)    \
+  X(LogAdopted)                    \
+  X(TailOverruled)                 \
+  X(DecisionsRelayed)              \
+  X(OrderAbandoned)                \
+  X(MessagesGivenUp)               \
+  X(StaleBatchSkipped)             \
+  X(ErasForgotten)                 \
+  X(MessageFencedOut)              \
+  X(FirstCopyDecided)
 
 enum class RarePath {
 #define EPOCHCAST_ENUMERATOR(name) k##name,

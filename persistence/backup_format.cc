@@ -103,10 +103,9 @@ absl::Status BackupDecoder::OnRecord(std::string_view key, std::string_view valu
   }
   if (key != kMagic || value.size() < sizeof(Opening)) return absl::DataLossError("it is not an epochcast backup");
   const auto opening = Load<Opening>(value);
-  if (opening.format_version != core::keys::kFormatVersion) {
+  if (opening.format_version == 0 || opening.format_version > core::keys::kFormatVersion) {
     return absl::FailedPreconditionError(absl::StrCat("it has format version ", opening.format_version,
-                                                      ", and this epochcast reads version ",
-                                                      core::keys::kFormatVersion));
+                                                      ", and this epochcast reads 1 to ", core::keys::kFormatVersion));
   }
   backup_id_ = opening.backup_id;
   return absl::OkStatus();

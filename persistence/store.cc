@@ -7,6 +7,9 @@
 #include "absl/strings/str_join.h"
 #include "core/storage/identity.h"
 #include "core/storage/keys.h"
+#include "core/storage/migration.h"
+#include "core/storage/records.h"
+#include "core/time.h"
 #include "epochcast/internal/records.pb.h"
 #include "persistence/backup_format.h"
 #include "spdlog/spdlog.h"
@@ -33,7 +36,22 @@ absl::Status CreateIfAbsent(const DataDir& directory, const Store::Options& opti
       [&](Database& database) { return CommitOne(database, Label(options.name, options.members)); });
 }
 
-absl::Status CheckOrTakeLabel(const DataDir& directory, Database& database, const Store::Options& options) {
+// Names a restored store, and migrates an old one. That is one write, so a kill leaves either format whole.
+absl::Status UpdateLabel(Database& database, const Store::Options& options) {
+  const auto label = core::Load<internal::StoreLabel>(database, keys::Of(keys::Kind::kLabel));
+  if (label.format_version() == keys::kFormatVersion) {
+    return label.name().empty() ? CommitOne(database, Label(options.name, options.members)) : absl::OkStatus();
+  }
+  const core::Slot self(std::ranges::find(options.members, options.name) - options.members.begin() + 1);
+  const auto now = std::chrono::duration_cast<core::Duration>(std::chrono::system_clock::now().time_since_epoch());
+  const core::Write writes[] = {core::MigrateFromFormat1(database, self, now.count()),
+                                Label(options.name, options.members)};
+  spdlog::info("migrating the store from format 1 to format {}, which earlier releases do not open",
+               keys::kFormatVersion);
+  return database.Commit(writes);
+}
+
+absl::Status CheckLabel(const DataDir& directory, const Database& database, const Store::Options& options) {
   internal::StoreLabel label;
   std::string value;
   if (!database.Get(keys::Of(keys::Kind::kLabel), value) || !label.ParseFromString(value)) {
@@ -42,15 +60,15 @@ absl::Status CheckOrTakeLabel(const DataDir& directory, Database& database, cons
   const auto refuse = [&](const auto&... cause) {
     return absl::FailedPreconditionError(absl::StrCat("the data directory ", directory.path().string(), " ", cause...));
   };
-  if (label.format_version() != keys::kFormatVersion) {
-    return refuse("has format version ", label.format_version(), ", and this epochcast reads version ",
+  if (label.format_version() == 0 || label.format_version() > keys::kFormatVersion) {
+    return refuse("has format version ", label.format_version(), ", and this epochcast reads 1 to ",
                   keys::kFormatVersion, ". Run a newer epochcast");
   }
-  if (label.name().empty()) return CommitOne(database, Label(options.name, options.members));
-  if (label.name() != options.name) {
+  const bool restored = label.name().empty();
+  if (!restored && label.name() != options.name) {
     return refuse("belongs to member ", label.name(), ", not ", options.name, ". Check --name and --data-dir");
   }
-  if (!std::ranges::equal(label.members(), options.members)) {
+  if (!restored && !std::ranges::equal(label.members(), options.members)) {
     return refuse("belongs to a cluster of ", absl::StrJoin(label.members(), ", "), ", but --members names ",
                   absl::StrJoin(options.members, ", "),
                   ". Check --members. To change the members, back the cluster up and restore it");
@@ -90,8 +108,10 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(Options options) {
   auto mark = SyncedMark::Open(directory->store_path());
   if (!mark.ok()) return mark.status();
 
-  absl::Status status = CheckOrTakeLabel(*directory, **database, options);
+  absl::Status status = CheckLabel(*directory, **database, options);
   if (status.ok()) status = RecoverFromLostWrites(*directory, **database, *mark, options.members.size() > 1);
+  // Only now, since a write would hide that others are missing.
+  if (status.ok()) status = UpdateLabel(**database, options);
   if (!status.ok()) return status;
   return std::unique_ptr<Store>(
       new Store(std::move(options), *std::move(directory), *std::move(database), *std::move(mark)));

@@ -31,7 +31,7 @@ target_link_libraries(epochcast_api_grpc PUBLIC epochcast_api)
 
 if(EPOCHCAST_BUILD_NODE)
   epochcast_proto_library(epochcast_internal epochcast/internal/records.proto epochcast/internal/peer.proto
-                          epochcast/internal/control.proto epochcast/internal/replicate.proto
+                          epochcast/internal/control.proto epochcast/internal/order.proto epochcast/internal/replicate.proto
                           epochcast/internal/peer_service.proto)
   epochcast_proto_library(epochcast_internal_grpc GRPC epochcast/internal/peer_service.proto)
   target_link_libraries(epochcast_internal_grpc PUBLIC epochcast_internal)

@@ -31,7 +31,8 @@ add_library(
   pieces.cc
   ports.cc
   security.cc
-  stream.cc)
+  stream.cc
+  table_calls.cc)
 target_compile_definitions(epochcast_service PRIVATE EPOCHCAST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   epochcast_service

@@ -99,6 +99,7 @@ void Serve(const char* service, const char* method, Lane<Core>& lane, More&... m
 // Each runs on the thread of its first argument.
 void ServeEpochs(ControlLane& lane);
 void ServeBroadcasts(ReplicateLane& lane);
+void ServeTable(ReplicateLane& lane, ControlLane& control);
 void ServeAdmin(ReplicateLane& lane, ControlLane& control);
 void ServeHealth(ReplicateLane& lane, ControlLane& control);
 

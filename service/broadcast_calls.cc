@@ -1,5 +1,6 @@
 #include <deque>
 
+#include "core/broadcast/publishing/fence.h"
 #include "service/driver/translate.h"
 #include "service/memory_calls.h"
 
@@ -46,8 +47,10 @@ class Broadcast final : public PublishingCall {
   void OnReadsEnd() override { End(absl::InvalidArgumentError("the call has no request")); }
 
   void OnAnswer(core::BroadcastIndication& indication) override {
+    const auto& acknowledged = std::get<core::Acknowledged>(indication);
+    if (acknowledged.runs.front().fenced_out) return End(core::FencedOut());
     auto& response = Reused<v1::BroadcastResponse>(0);
-    Fill(std::get<core::Acknowledged>(indication), response);
+    Fill(acknowledged, response);
     Reply(Encode(response));
     node_.metrics.ObserveBroadcast(1, BootTime() - began_);
   }
@@ -128,6 +131,8 @@ class Subscribe final : public PagingCall {
   void OnOpen() override {
     v1::SubscribeRequest request;
     if (!TakeRequest(request) || !TakeStreamSlot() || !RequireMemory()) return;
+    if (!v1::Order_IsValid(request.order()))
+      return End(absl::InvalidArgumentError("the order is unknown to this node"));
     compact_cursors_ = request.compact_cursors();
     AskInTurn(ToCore(request));
   }

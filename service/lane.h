@@ -37,7 +37,9 @@ struct PeerProtocol<core::BroadcastCore> {
   using Frame = internal::ReplicateFrame;
   static constexpr char kMethod[] = "Replicate";
   static bool Replaceable(const core::OutgoingReplication& outgoing) {
-    return outgoing.batches.empty() && !outgoing.message.has_floor_request() && !outgoing.message.has_floor_part();
+    const internal::Replication& message = outgoing.message;
+    return outgoing.batches.empty() && message.order().entries().empty() && !message.has_snapshot_request() &&
+           !message.has_snapshot_part();
   }
 };
 
@@ -141,6 +143,9 @@ class Lane final : Host<Core>, PeerLinks::User {
 
   core::ClusterId cluster() const override { return driver_.core().cluster(); }
   void OnLinkUp(core::Slot peer) override { input().OnLinkUp(peer); }
+  void OnLinkDown(core::Slot peer) override {
+    if constexpr (std::is_same_v<Core, core::BroadcastCore>) input().core().OnLinkDown(peer);
+  }
   void OnPeerProgress(core::Slot from) override {
     if constexpr (std::is_same_v<Core, core::BroadcastCore>) driver_.core().OnPeerProgress(from, Now());
   }

@@ -47,7 +47,7 @@ void PagingCall::OnAnswer(core::BroadcastIndication& indication) {
   page_ = std::get<core::Page>(std::move(indication));
   page_bytes_ = 0;
   for (const core::Slice& slice : page_->slices) {
-    page_bytes_ += slice.body.size() + slice.count * (kMessageBytes + slice.topic.size());
+    page_bytes_ += slice.body.size() + slice.count * (kMessageBytes + slice.topic.size() + slice.headers.size());
   }
   if (claim_.holds(Use::kPage)) return SendPage();
   claim_.Await(page_bytes_, Use::kWork, MemoryPool::LineFor(page_bytes_), [this] { SendPage(); });

@@ -66,6 +66,7 @@ class Boot {
   void RunReplicate() {
     pthread_setname_np(pthread_self(), "replicate");
     ServeBroadcasts(replicate_);
+    ServeTable(replicate_, control_);
     ServeAdmin(replicate_, control_);
     ServeHealth(replicate_, control_);
     replicate_.memory().Guard();

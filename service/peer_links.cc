@@ -165,7 +165,10 @@ void PeerLinks::OnClosed(End& end, const absl::Status& status) {
   if (!slot) return;
   Peer& peer = peers_[slot];
   if (peer.dial == &end) peer.dial = nullptr;
-  if (peer.link == &end) peer.link = nullptr;
+  if (peer.link == &end) {
+    peer.link = nullptr;
+    user_.OnLinkDown(slot);
+  }
   if (peer.link != nullptr || finished_) return;
 
   if (!end.peer) ++peer.failed_dials;

@@ -21,6 +21,7 @@ class PeerLinks {
     virtual ~User() = default;
     virtual core::ClusterId cluster() const = 0;
     virtual void OnLinkUp(core::Slot peer) = 0;
+    virtual void OnLinkDown(core::Slot peer) = 0;
     // A piece of a large frame has come.
     virtual void OnPeerProgress(core::Slot from) = 0;
     // False if the frame is malformed.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "core/broadcast/calls.h"
 #include "core/broadcast/logs/eraser.h"
@@ -8,6 +9,7 @@
 #include "core/broadcast/logs/retention.h"
 #include "core/broadcast/publishing/own_log.h"
 #include "core/broadcast/publishing/publishers.h"
+#include "core/broadcast/publishing/table_calls.h"
 #include "core/broadcast/reading/operator_calls.h"
 #include "core/broadcast/reading/subscribers.h"
 #include "core/broadcast/replication/catch_up.h"
@@ -19,7 +21,7 @@
 
 namespace epochcast::core {
 
-// The replicate lane: logged uniform reliable broadcast and its readers, as a deterministic state machine.
+// The replicate lane: logged uniform reliable broadcast, the order and their readers, as a deterministic state machine.
 // Inputs change its state, and Poll collects what follows from them.
 class BroadcastCore {
  public:
@@ -34,8 +36,10 @@ class BroadcastCore {
 
   void OnPeerMessage(Slot from, Incoming&& message, Moment moment);
   // Part of a message has come, which a slow link may take more than a lease to finish.
-  void OnPeerProgress(Slot from, Moment moment) { membership_.KeepHearing(from, moment.now); }
+  void OnPeerProgress(Slot from, Moment moment);
   void OnLinkUp(Slot peer);
+  // The connection has closed. This is only a hint, which spares the order the wait for silence.
+  void OnLinkDown(Slot peer) { order_.OnLinkDown(peer); }
   void OnOtherLane(const LaneReport& report) { membership_.OnOtherLane(report); }
   // Every write through `id` is synced.
   void OnSynced(WriteId id, Moment moment);
@@ -54,6 +58,8 @@ class BroadcastCore {
   absl::Status ready() const;
   // Takes time in proportion to the origins.
   BroadcastStatus status() const;
+  // Reads the store for each one that lags.
+  std::vector<CursorInfo> NamedCursors(int64_t wall_micros) const;
 
  private:
   void Handle(CallId call, Publish& publish);
@@ -61,20 +67,32 @@ class BroadcastCore {
   void Handle(CallId call, NextPage);
   void Handle(CallId call, Trim& trim);
   void Handle(CallId call, CatchUp);
+  void Handle(CallId call, ChangeTable& change);
+  void Handle(CallId call, ListFences);
+  void Handle(CallId call, ListCursors);
   void Handle(CallId call, Close);
+  // Ends the call if the node does not serve, and otherwise with the error of `open`, if any.
+  void Open(CallId call, absl::FunctionRef<absl::Status()> open);
 
   absl::Status CheckServing() const;
   absl::Status CheckConnected() const;
   absl::Status CheckFollowing() const;
+  absl::Status CheckPublishing() const;
   absl::Status CheckRoom() const;
 
+  void EndAllCalls(const absl::Status& status);
   void Refresh(Instant now);
-  void Deliver();
+  void Deliver(Moment moment);
   void ServeClients(Moment moment);
-  void ServeSubscribers(bool news, const absl::Status& following);
+  void ServePublishers(bool news, Moment moment);
+  void Erase(Moment moment);
   void Learn();
+  void Record();
   void NoteReadiness();
+  bool established();
+  bool waits_for_deliveries() const;
   bool listening() const;
+  bool wants_order() const;
   uint64_t LagBytes(Slot member) const;
 
   const Config config_;
@@ -82,24 +100,35 @@ class BroadcastCore {
   Instant now_;
   Membership membership_;
   Logs logs_;
+  Copies copies_;
+  ClusterClock clock_;
+  CatchUpRounds rounds_;
+  Order order_;
+  Floor floor_;
   Retention retention_;
   Eraser eraser_;
   Replication replication_;
   OwnLog own_log_;
-  CatchUpRounds rounds_;
   Readiness readiness_{config_, membership_, rounds_};
+  Locator locator_;
+  Commands commands_;
   Publishers publishers_;
   Subscribers subscribers_;
+  TableCalls table_calls_;
   OperatorCalls operator_calls_;
 
   internal::Room room_ = internal::ROOM_UNSPECIFIED;
   uint64_t disk_free_bytes_ = 0;
+  uint64_t disk_spare_bytes_ = 0;  // Above the reserve.
   bool established_ = false;
   bool stopping_ = false;
   uint64_t settled_bytes_seen_ = 0;
   uint64_t delivered_bytes_seen_ = 0;
-  Instant deliveries_due_ = kLongAgo;
+  OrderMark ordered_seen_;
+  bool round_ended_ = false;
+  Instant records_due_ = kLongAgo;
   std::optional<Frontier> learning_target_;
+  Instant census_at_;
 
   std::optional<absl::Status> noted_readiness_;
   Instant next_note_;

@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "core/ids.h"
+#include "core/order/entry.h"
 
 namespace epochcast::core {
 
@@ -19,12 +20,22 @@ struct MemberStatus {
   bool lag_unknown = false;
 };
 
+struct OrderStatus {
+  Slot leader;  // Or 0.
+  EpochTs ts;
+  Index index;  // Of the last message.
+  uint64_t unordered_bytes = 0;
+  size_t fences = 0;
+  size_t named_cursors = 0;
+};
+
 struct BroadcastStatus {
   absl::Status ready;  // What a broadcast would be refused with, or else what Readiness objects to.
   BySlot<MemberStatus> members;
   size_t origins = 0;
   size_t publishers = 0;
   size_t subscribers = 0;
+  OrderStatus order;
 };
 
 }  // namespace epochcast::core

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/config.h"
+#include "core/epoch/epoch_change.h"
 #include "core/ids.h"
 #include "core/time.h"
 
@@ -22,12 +23,7 @@ struct ClusterView {
   };
 
   // The lowest timestamp above `ts` that is this node's to offer. No two members ever offer the same one.
-  EpochTs OwnTsAbove(EpochTs ts) const {
-    const uint64_t members = config.members.size();
-    const uint64_t next = std::max(ts, start_ts).value() + 1;
-    return EpochTs(next + (config.self.value() + members - next % members) % members);
-  }
-  Slot LeaderOf(EpochTs ts) const { return Slot(static_cast<uint32_t>((ts.value() - 1) % config.members.size()) + 1); }
+  EpochTs OwnTsAbove(EpochTs ts) const { return TsAbove(std::max(ts, start_ts), config.self); }
 
   const Config& config;
   Instant now;

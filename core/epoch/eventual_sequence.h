@@ -4,40 +4,34 @@
 
 #include "core/epoch/calls.h"
 #include "core/epoch/cluster_view.h"
+#include "core/epoch/epoch_change.h"
 #include "core/storage/key_value.h"
 
 namespace epochcast::core {
 
-// Leader-based epoch change over an eventual leader detector. It needs no majority, and so promises no single leader:
-// only that timestamps rise (E1), and that a whole network ends up in one epoch (E2).
+// Epoch change in which each node trusts the highest voter that it hears. Timestamps rise (E1), and a whole network
+// ends up in one epoch (E2).
 class EventualSequence {
  public:
-  explicit EventualSequence(const KeyValueReader& store);
+  explicit EventualSequence(const KeyValueReader& store) : change_(store, keys::Kind::kEventualTs) {}
 
-  void OnEntry(Slot from, const internal::EventualEntry& entry) { peers_[from] = entry; }
-  void Forget(Slot peer) { peers_[peer].Clear(); }
+  void OnEntry(Slot from, const internal::EventualEntry& entry) { change_.OnEntry(from, entry); }
+  void Forget(Slot peer) { change_.Forget(peer); }
   // For a learner: starts the latest epoch that any peer has.
-  void CopyFromPeers(const ClusterView& view, Write& out);
+  void CopyFromPeers(const ClusterView& view, Write& out) {
+    change_.CopyFrom(view.config.peers(), {}, view.next_write, out);
+  }
   // Returns whether `entry` changed.
   bool Step(const ClusterView& view, NodeEffects& out);
 
-  const internal::EventualEntry& entry() const { return entry_; }
+  const internal::EventualEntry& entry() const { return change_.entry(); }
   const std::optional<Epoch>& epoch() const { return epoch_; }
 
  private:
   Slot ChooseTrusted(const ClusterView& view, NodeEffects& out);
-  EpochTs HighestTs(SlotSet peers) const;
-  void Lead(const ClusterView& view, Write& out);
-  void Follow(Slot leader, const ClusterView& view, Write& out);
-  void Start(EpochTs ts, const ClusterView& view, Write& out);
 
-  BySlot<internal::EventualEntry> peers_;
-  EpochTs last_ts_;
-  WriteId last_ts_written_;
-  bool offering_ = false;
+  EpochChange change_;
   std::optional<Instant> voting_since_;
-
-  internal::EventualEntry entry_;
   std::optional<Epoch> epoch_;
 };
 

@@ -10,7 +10,7 @@
 // What opens a link. Whether the store and boot behind it count is decided for each message, from its envelope.
 namespace epochcast::core {
 
-inline constexpr uint32_t kWireVersion = 1;
+inline constexpr uint32_t kWireVersion = 2;
 
 internal::Hello MakeHello(const Config& config, ClusterId cluster, Slot to);
 

@@ -44,9 +44,6 @@ class Roster {
   // Call it when more writes are synced. Returns whether peers should hear of it at once.
   bool OnSynced();
 
-  WriteId next_write() const { return writes_.next(); }
-  WriteId synced_write() const { return writes_.synced(); }
-
   // These three change only once the change is synced. Until `booted` the node must not speak.
   bool booted() const { return synced_writes_ != 0; }
   internal::Standing standing() const { return standing_; }

@@ -15,10 +15,18 @@ enum class Lane : char { kControl = 'c', kReplicate = 'r' };
 
 namespace keys {
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 
-// A restore reads the records in this order, and so knows what was delivered before it meets a batch.
+// A restore reads the records in this order, and so knows what was ordered before it meets a batch.
 enum class Kind : char {
+  kWaypoint = '0',     // + the complement of an index: PrefixRecord
+  kEntry = '1',        // + last index: OrderEntry
+  kRow = '2',          // + row key: the row's value
+  kRefusal = '3',      // + origin + last seq: RefusedSpan
+  kOrderBase = '4',    // NumberRecord
+  kOrderFloor = '5',   // NumberRecord
+  kPromise = '6',      // NumberRecord
+  kAccepted = '7',     // AcceptedRecord
   kLabel = 'A',        // StoreLabel
   kRoster = 'B',       // + lane: RosterRecord
   kFounding = 'C',     // + lane: Founding
@@ -27,7 +35,7 @@ enum class Kind : char {
   kElection = 'F',     // + name: ElectionRecord
   kOwnOrigin = 'G',    // NumberRecord
   kLog = 'H',          // + origin: LogRecord
-  kCheckpoint = 'I',   // + index: Checkpoint
+  kCheckpoint = 'I',   // + bytes: Checkpoint
   kRun = 'J',          // + publisher + origin + last number: RunRecord
   kHeader = 'K',       // + origin + last seq: BatchHeader
   kBody = 'L',         // + origin + last seq: the body as it is
@@ -41,6 +49,8 @@ inline constexpr size_t kPublisherBytes = kPublisherNameBytes + 8;
 inline constexpr size_t kRunPrefixBytes = 1 + kPublisherNameBytes;
 
 inline std::string Of(Kind kind) { return {static_cast<char>(kind)}; }
+// The first key after all of a kind.
+inline std::string Past(Kind kind) { return {static_cast<char>(static_cast<char>(kind) + 1)}; }
 inline std::string Of(Kind kind, Lane lane) { return {static_cast<char>(kind), static_cast<char>(lane)}; }
 inline std::string Of(Kind kind, std::string_view name) { return Of(kind).append(name); }
 std::string Of(Kind kind, uint64_t number);

@@ -5,6 +5,7 @@
 
 #include "absl/status/status.h"
 #include "core/broadcast/logs/frontier.h"
+#include "core/order/prefix.h"
 #include "core/storage/key_value.h"
 #include "epochcast/internal/records.pb.h"
 
@@ -13,7 +14,7 @@ namespace epochcast::core {
 // A backup has no store id, so that no two stores ever share one.
 bool BelongsInBackup(std::string_view key);
 
-// Turns the records of a backup into a store that holds exactly what was delivered, and is ready to found a cluster.
+// Turns the records of a backup into a store that holds exactly what was ordered, and is ready to found a cluster.
 class Restorer {
  public:
   // Takes each record, in key order, and adds what the new store needs of it to `out`.
@@ -27,7 +28,8 @@ class Restorer {
   bool Take(std::string_view key, std::string_view value, Write& out);
 
   internal::Founding founding_;
-  Frontier delivered_;
+  Prefix ordered_;
+  Frontier kept_;
   uint64_t highest_ts_ = 0;
   uint64_t clock_lead_micros_ = 0;
 };

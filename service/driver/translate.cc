@@ -16,7 +16,11 @@ core::Publication ToPublication(const Message& message, const Payloads& payloads
                                 .key = message.key(),
                                 .after = {message.after().begin(), message.after().end()},
                                 .publisher = message.publisher(),
-                                .first_number = first_number};
+                                .first_number = first_number,
+                                .after_index = core::Index(message.after_index()),
+                                .ordered = message.ordered(),
+                                .fence = message.fence()};
+  for (const v1::Header& header : message.headers()) publication.headers.emplace_back(header.name(), header.value());
 
   size_t bytes = 0;
   for (const std::string& payload : payloads) bytes += sizeof(core::PayloadLength) + payload.size();
@@ -53,10 +57,13 @@ core::Subscribe ToCore(const v1::SubscribeRequest& request) {
   return {.from = request.from(),
           .topics = {request.topics().begin(), request.topics().end()},
           .no_follow = request.no_follow(),
-          .compact_cursors = request.compact_cursors()};
+          .compact_cursors = request.compact_cursors(),
+          .causal = request.order() == v1::ORDER_CAUSAL,
+          .since_micros = request.has_since_micros() ? std::optional(request.since_micros()) : std::nullopt,
+          .name = request.name()};
 }
 
-core::Trim ToCore(const v1::TrimRequest& request) { return {.before = request.before()}; }
+core::Trim ToCore(const v1::TrimRequest& request) { return {.before = request.before(), .force = request.force()}; }
 
 void Fill(const core::Acknowledged& acknowledged, v1::BroadcastResponse& response) {
   core::Check(acknowledged.runs.size() == 1, "one message draws one acknowledgement");
@@ -64,6 +71,7 @@ void Fill(const core::Acknowledged& acknowledged, v1::BroadcastResponse& respons
   response.set_origin(run.first.origin.value());
   response.set_seq(run.first.seq.value());
   response.set_duplicate(run.duplicate);
+  response.set_index(run.first_index.value());
   response.set_receipt(core::CompleteStem(core::ReceiptStem(acknowledged.cluster, run.first.origin), run.first.seq));
 }
 
@@ -77,6 +85,8 @@ void Fill(const core::Acknowledged& acknowledged, v1::BroadcastStreamResponse& r
     out.set_first_seq(run.first.seq.value());
     out.set_count(run.count);
     out.set_duplicate(run.duplicate);
+    out.set_first_index(run.first_index.value());
+    out.set_fenced_out(run.fenced_out);
     if (previous != nullptr && previous->origin() == out.origin()) {
       out.set_receipt_stem(previous->receipt_stem());
     } else {
@@ -84,12 +94,19 @@ void Fill(const core::Acknowledged& acknowledged, v1::BroadcastStreamResponse& r
     }
     previous = &out;
   }
+  for (const core::Position end : acknowledged.folded) {
+    response.mutable_folded()->set_index(acknowledged.folded_index.value());
+    v1::Position& position = *response.mutable_folded()->add_positions();
+    position.set_origin(end.origin.value());
+    position.set_seq(end.seq.value());
+  }
 }
 
 void Fill(const core::Page& page, bool compact_cursors, v1::SubscribeResponse& response) {
   response.Clear();
   response.set_cursor(page.cursor);
   response.set_caught_up(page.caught_up);
+  response.set_name_generation(page.name_generation.value());
   uint32_t messages = 0;
   for (const core::Slice& slice : page.slices) messages += slice.count;
   response.mutable_delivers()->Reserve(static_cast<int>(messages));
@@ -103,6 +120,13 @@ void Fill(const core::Page& page, bool compact_cursors, v1::SubscribeResponse& r
       v1::Deliver& deliver = *response.add_delivers();
       deliver.set_origin(slice.first.origin.value());
       deliver.set_seq(seq.value());
+      if (slice.first_index) deliver.set_index(slice.first_index.value() + i);
+      deliver.set_time_micros(slice.batch->header().wall_micros());
+      for (std::string_view headers = slice.headers; !headers.empty();) {
+        v1::Header& header = *deliver.add_headers();
+        header.mutable_name()->assign(core::TakePayload(headers));
+        header.mutable_value()->assign(core::TakePayload(headers));
+      }
       if (!slice.topic.empty()) deliver.mutable_topic()->assign(slice.topic);
       deliver.mutable_payload()->assign(core::TakePayload(body));
       if (!compact_cursors) {

@@ -1,4 +1,4 @@
-add_library(epochcast_checkers STATIC broadcast_checker.cc disaster_checker.cc epoch_checker.cc)
+add_library(epochcast_checkers STATIC broadcast_checker.cc disaster_checker.cc epoch_checker.cc order_checker.cc)
 target_include_directories(epochcast_checkers PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(
   epochcast_checkers

@@ -241,7 +241,7 @@ absl::Status Check(const BroadcastHistory& history) {
   for (size_t reader = 0; reader < history.readers.size() && status.ok(); ++reader) {
     status = ReaderCheck(history, index, reader).Run();
   }
-  return status;
+  return status.ok() ? CheckOrder(history) : status;
 }
 
 }  // namespace epochcast::checkers

@@ -29,6 +29,10 @@ struct Published {
   bool refused = false;                     // The client was told that it is not stored. Otherwise it may be.
   std::vector<std::string> after;           // The payloads whose receipts it named.
   std::optional<ReadPrefix> after_reading;  // What its client had read.
+  uint64_t index = 0;                       // From a receipt that waited for its place.
+  Time placed{};                            // When that came back.
+  std::string election;                     // Of its fence, if it has one.
+  uint64_t token = 0;
 };
 
 // Messages whose order is promised. A client that gives up on a message in doubt begins another log.
@@ -40,6 +44,7 @@ struct PublisherLog {
 struct Delivery {
   std::string payload;
   std::string topic;
+  uint64_t index = 0;  // On an ordered stream.
 };
 
 // A stream said that it had caught up, or ended OK under no_follow.
@@ -70,9 +75,27 @@ struct ReaderLog {
   bool complete = false;     // It read all there is, after every publisher and every other reader had stopped.
 };
 
+// A fence that was raised.
+struct Raise {
+  std::string election;
+  uint64_t token = 0;
+  uint64_t index = 0;
+};
+
+// A save of a named cursor, or a read of it.
+struct CursorUse {
+  std::string name;
+  uint64_t index = 0;  // Through which the cursor covers the order.
+  Time began{};
+  std::optional<Time> returned;
+};
+
 struct BroadcastHistory {
   std::deque<PublisherLog> publishers;
   std::deque<ReaderLog> readers;
+  std::deque<Raise> raises;
+  std::deque<CursorUse> saves;
+  std::deque<CursorUse> loads;
   bool retention = false;  // Retention or a trim may have dropped messages.
 };
 

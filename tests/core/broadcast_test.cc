@@ -1,11 +1,8 @@
 #include "absl/strings/str_split.h"
-#include "core/broadcast/logs/eraser.h"
 #include "core/broadcast/logs/payloads.h"
-#include "core/broadcast/logs/retention.h"
 #include "core/broadcast/publishing/admission.h"
 #include "core/broadcast/reading/cursor.h"
 #include "core/broadcast/reading/page_reader.h"
-#include "core/broadcast/replication/floor_transfer.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/core/memory_store.h"
@@ -41,9 +38,9 @@ struct Member {
   void Receive(OriginId origin, const std::string& words, const BatchOptions& options = {}) {
     const std::string body = BodyOf(words);
     BatchBuilder builder;
-    builder.Add(options.topic, options.first_number == 0 ? "" : PublisherOfId("p"), options.first_number,
+    builder.Add({options.topic, options.first_number == 0 ? "" : PublisherOfId("p"), options.first_number},
                 static_cast<uint32_t>(*CountPayloads(body)), body);
-    logs.Append(builder.Seal(origin, logs[origin].tip, options.after, ++moment.wall_micros), out.write);
+    logs.Append(builder.Seal(origin, logs[origin].tip, options.after, {++moment.wall_micros}), out.write);
   }
   void Sync() {
     logs.Settle();
@@ -58,17 +55,13 @@ struct Member {
     logs.Commit(origin, logs[origin].tip.seq);
     Sync();
   }
-  void Trim(const Frontier& floor) {
-    logs.RaiseFloor(floor);
-    eraser.Step(moment, out);
-    Sync();
-  }
-  std::vector<std::string> Read(Frontier from, const std::vector<std::string>& topics = {}) const {
-    PageReader reader(config, logs, index, {ClusterId(1), *TopicFilter::From(topics)}, std::move(from));
+  std::vector<std::string> Read(const Frontier& from, const std::vector<std::string>& topics = {}) const {
+    const PageReader::Options options{.topics = *TopicFilter::From(topics), .causal = true};
+    PageReader reader(config, logs, order, index, options, {.cursor = {.ahead = from}, .at = from});
     Page page;
-    while (reader.Read(logs.delivered(), page)) {
+    while (reader.Read(&page)) {
     }
-    EXPECT_EQ(reader.at(), logs.delivered());
+    EXPECT_EQ(reader.walk().at(), logs.delivered());
     std::vector<std::string> payloads;
     for (Slice& slice : page.slices) {
       while (!slice.body.empty()) payloads.emplace_back(TakePayload(slice.body));
@@ -76,26 +69,23 @@ struct Member {
     return payloads;
   }
 
-  std::optional<uint64_t> retain_bytes;
-  std::optional<Duration> retain_age;
-  Config config{.members = {"a", "b", "c"},
-                .self = Slot(1),
-                .boot_id = BootId(77),
-                .retain_bytes = retain_bytes,
-                .retain_age = retain_age};
+  Config config{.members = {"a", "b", "c"}, .self = Slot(1), .boot_id = BootId(77)};
   Moment moment{Instant(10s)};
   MemoryStore store;
   NodeEffects out;
   Membership membership{config, Lane::kReplicate, {100ms, 2s}, store, moment};
-  Logs logs{config, store, membership.roster()};
-  RunIndex index{store};
-  Eraser eraser{config, store, membership.roster(), logs, moment.now};
+  Logs logs{config, store, membership.writes()};
+  Copies copies;
+  ClusterClock clock{config, membership};
+  CatchUpRounds rounds{config, membership, logs, copies};
+  Order order{config, store, membership, logs, copies, clock, rounds};
+  RunIndex index{store, order.log()};
 };
 
 TEST(Batch, IsUnsoundAfterAChangeToAnyByte) {
   BatchBuilder builder;
-  builder.Add("topic", PublisherOfId("p"), 4, 2, BodyOf("one two"));
-  const BatchPtr batch = builder.Seal(kX, {Seq(7), 500, 9}, Through(0, 3), 1234);
+  builder.Add({"topic", PublisherOfId("p"), 4, /*fence=*/6, BodyOf("name value")}, 2, BodyOf("one two"));
+  const BatchPtr batch = builder.Seal(kX, {Seq(7), 500, 9}, Through(0, 3), {1234, /*era=*/4, /*forgotten_eras=*/2});
   ASSERT_TRUE(IsSound(*batch));
 
   const std::string bytes = batch->SerializeAsString();
@@ -149,7 +139,7 @@ TEST(Logs, RecoverWithoutReadingABatch) {
   erase_batches.EraseRange(keys::Of(keys::Kind::kHeader), "Z");
   node.store.Apply(erase_batches);
 
-  const Logs recovered(node.config, node.store, node.membership.roster());
+  const Logs recovered(node.config, node.store, node.membership.writes());
   EXPECT_EQ(recovered.delivered(), Through(2, 0));
   EXPECT_EQ(recovered[kX].synced.seq, Seq(3));
   EXPECT_THROW(recovered.batches().Peek({kX, Seq(1)}), MemoryStore::Damage);
@@ -179,91 +169,6 @@ TEST(PageReader, FiltersTopicsAndStillAdvances) {
   EXPECT_FALSE(TopicFilter::From({"*.new"}).ok());
 }
 
-TEST(Eraser, KeepsWhatProvesACopyOfAnErasedMessage) {
-  Member node;
-  node.Deliver(kX, "1", {.first_number = 1});
-  node.Deliver(kX, "2", {.first_number = 2});
-  node.Trim(Through(2, 0));
-  node.Deliver(kY, "1 2 3", {.first_number = 1});
-
-  EXPECT_EQ(node.logs[kX].base.seq, Seq(2));
-  EXPECT_THAT(node.Read(node.logs.floor()), ElementsAre("3"));
-}
-
-TEST(Eraser, LeavesABatchThatTheFloorCuts) {
-  Member node;
-  node.Deliver(kX, "1 2 3");
-  node.Trim(Through(2, 0));
-  EXPECT_THAT(node.Read(node.logs.floor()), ElementsAre("3"));
-}
-
-TEST(Eraser, ForgetsAPublisherOnlyOnceItIsWhollyErasedAndADayOld) {
-  Member node;
-  const auto known_after = [&](Duration wait) {
-    node.moment.now += wait;
-    node.moment.wall_micros += wait.count();
-    node.Trim(node.logs.floor());
-    return !node.index.Find(PublisherOfId("p"), 1).empty();
-  };
-  node.Deliver(kX, "1", {.first_number = 1});
-  node.Deliver(kX, "2", {.first_number = 2});
-  node.Trim(Through(1, 0));
-  EXPECT_TRUE(known_after(25h));
-
-  node.Deliver(kX, "3", {.first_number = 3});
-  node.Trim(Through(3, 0));
-  EXPECT_TRUE(known_after(23h));
-  EXPECT_FALSE(known_after(2h));
-}
-
-TEST(FloorTransfer, BringsTheBasesAndTheIndexBelowThemInParts) {
-  Member peer;
-  peer.Deliver(kX, "1 2", {.first_number = 1});
-  peer.Deliver(kY, "3", {.first_number = 3, .after = Through(2, 0)});
-  peer.Trim(Through(2, 1));
-
-  Member laggard;
-  FloorTransfer transfer(laggard.config, laggard.logs);
-  for (int part = 0; part < 2; ++part) {
-    EXPECT_EQ(laggard.logs.floor(), Frontier());
-    const internal::FloorRequest request = *transfer.Step(Slot(2), laggard.moment.now);
-    transfer.OnPart(Slot(2), ServeFloor(request, peer.logs, peer.store, /*max_entries=*/1), laggard.out);
-    laggard.Sync();
-  }
-  laggard.Deliver(kX, "3 4", {.first_number = 3});
-  EXPECT_THAT(laggard.Read(laggard.logs.floor()), ElementsAre("4"));
-}
-
-TEST(Retention, KeepsAtLeastItsSizeAndLittleMore) {
-  Member node{.retain_bytes = 32 * kKiB};
-  Retention retention(node.config, node.store, node.logs);
-  for (int i = 0; i < 200; ++i) {
-    node.Deliver(kX, std::string(kKiB, 'x'));
-    node.moment.now += 50ms;
-    retention.Step(node.moment, node.out);
-    node.Trim({});
-  }
-  EXPECT_GE(node.logs.kept_bytes(), 32 * kKiB);
-  EXPECT_LE(node.logs.kept_bytes(), 36 * kKiB);
-}
-
-TEST(Retention, DropsByAgeAndARestartMakesNothingYoungAgain) {
-  Member node{.retain_age = 1h};
-  const auto restart_after = [&](Duration wait) {
-    node.moment.wall_micros += wait.count();
-    for (int step = 0; step < 2; ++step) {
-      Retention(node.config, node.store, node.logs).Step(node.moment, node.out);
-      node.Sync();
-    }
-  };
-  node.Deliver(kX, "old");
-  restart_after(0s);
-  restart_after(59min);
-  EXPECT_EQ(node.logs.floor(), Frontier());
-  restart_after(1min);
-  EXPECT_EQ(node.logs.floor(), Through(1, 0));
-}
-
 TEST(Submission, NamesTheLimitThatItBreaks) {
   const auto refusal = [](Publication publication) {
     return std::string(Submission::From(std::move(publication), {}).status().message());
@@ -274,6 +179,9 @@ TEST(Submission, NamesTheLimitThatItBreaks) {
   EXPECT_THAT(refusal({.body = body, .topic = std::string(256, 't')}), HasSubstr("255"));
   EXPECT_THAT(refusal({.body = body, .key = std::string(256, 'k')}), HasSubstr("255"));
   EXPECT_THAT(refusal({.body = body, .publisher = "p"}), HasSubstr("number"));
+  EXPECT_THAT(refusal({.body = body, .headers = {{"a", std::string(8 * kKiB, 'v')}}}), HasSubstr("8 KiB"));
+  EXPECT_THAT(refusal({.body = body, .headers = {{"a", "1"}, {"b", ""}, {"a", "2"}}}), HasSubstr("twice"));
+  EXPECT_THAT(refusal({.body = body, .fence = "17"}), HasSubstr("not a fence"));
   EXPECT_THAT(refusal({.body = BodyOf("x y"), .key = "k"}), HasSubstr("one message"));
 }
 
@@ -281,14 +189,16 @@ TEST(Cursor, WorksAfterARestoreOnlyWithinWhatWasKept) {
   internal::Founding founding;
   founding.set_cluster_id(2);
   founding.add_ancestors()->set_cluster_id(1);
+  founding.mutable_ancestors(0)->set_kept_index(9);
   *founding.mutable_ancestors(0)->mutable_kept() = Through(5, 5).ToRecord();
   const auto code = [&](const std::string& text) {
     return ResolveCursor(text, Receipts::kRefused, founding).status().code();
   };
 
-  EXPECT_EQ(code(FormatCursor(ClusterId(1), Through(5, 1))), absl::StatusCode::kOk);
-  EXPECT_EQ(code(FormatCursor(ClusterId(1), Through(6, 1))), absl::StatusCode::kDataLoss);
-  EXPECT_EQ(code(FormatCursor(ClusterId(3), Through(1, 1))), absl::StatusCode::kFailedPrecondition);
+  EXPECT_EQ(code(FormatCursor({ClusterId(1), {Index(9)}, Through(5, 1)})), absl::StatusCode::kOk);
+  EXPECT_EQ(code(FormatCursor({ClusterId(1), {Index(10)}})), absl::StatusCode::kDataLoss);
+  EXPECT_EQ(code(FormatCursor({ClusterId(1), {}, Through(6, 1)})), absl::StatusCode::kDataLoss);
+  EXPECT_EQ(code(FormatCursor({ClusterId(3), {}, Through(1, 1)})), absl::StatusCode::kFailedPrecondition);
   EXPECT_EQ(code(CompleteStem(ReceiptStem(ClusterId(2), kX), Seq(1))), absl::StatusCode::kInvalidArgument);
 }
 

@@ -141,7 +141,7 @@ TEST_F(ElectionTest, NeverRevivesALapsedTimestamp) {
   Acknowledges(kA, around.now - 1ms);
   Settle(&bid);
   EXPECT_FALSE(election.lease());
-  EXPECT_EQ(election.stance().offer.value().ts, EpochTs(5));
+  EXPECT_EQ(election.stance().offer.value().ts, EpochTs(18));
 }
 
 TEST_F(ElectionTest, TrustsAnIncumbentThatOnlyAPeerHears) {
@@ -166,7 +166,7 @@ TEST_F(ElectionTest, IsNoCandidateAfterARestartUntilItsStoredLeaseHasPassed) {
 
   around.now += 1ms;
   Settle(&bid);
-  EXPECT_EQ(election.stance().offer.value().ts, EpochTs(11));
+  EXPECT_EQ(election.stance().offer.value().ts, EpochTs(18));
 }
 
 // A holds the lease for a client with a claim, under the token 1, and C would take it over.
@@ -315,7 +315,7 @@ TEST_F(EventualSequenceTest, JumpsAboveAFollowerButNotAboveARival) {
   Hears(kA, kC, 99);
   EXPECT_EQ(Settle(), 2);
   Hears(kA, kB, 99);
-  EXPECT_EQ(Settle(), 101);
+  EXPECT_EQ(Settle(), 114);
 }
 
 // B's table goes to A, one row to a piece.

@@ -56,17 +56,20 @@ TEST(Cursors, RoundTripAndNeverReadAsAnotherAfterAnEditOrACut) {
     for (uint64_t origins = random() % 6; origins > 0; --origins)
       frontier.Advance(core::Position{OriginId(random() | 1), any_seq()});
     const core::Position last{OriginId(2), any_seq()};
-    const std::string text =
-        core::CompleteStem(core::CursorStem(core::ClusterId(seed), frontier, last.origin), last.seq);
-    frontier.Advance(last);
-    ASSERT_EQ(core::ParseCursor(" " + text + "\r\n")->frontier, frontier);
+    core::Cursor whole{core::ClusterId(seed), {core::Index(any_seq().value() / 2), random()}, frontier};
+    const bool in_order = seed % 2 == 0;
+    const std::string stem =
+        in_order ? core::StemInOrder(whole, whole.prefix, last.seq) : core::StemBeyondOrder(whole, last.origin);
+    const std::string text = core::CompleteStem(stem, last.seq);
+    if (!in_order) whole.ahead.Advance(last);
+    ASSERT_EQ(core::FormatCursor(*core::ParseCursor(" " + text + "\r\n")), core::FormatCursor(whole));
 
     for (size_t at = 0; at < text.size(); ++at) {
       std::string edited = text;
       edited[at] = static_cast<char>(edited[at] ^ (1 << random() % 7));
       for (const std::string& damaged : {edited, text.substr(0, at)}) {
         const absl::StatusOr<core::Cursor> cursor = core::ParseCursor(damaged);
-        EXPECT_TRUE(!cursor.ok() || cursor->frontier == frontier) << damaged;
+        EXPECT_TRUE(!cursor.ok() || core::FormatCursor(*cursor) == core::FormatCursor(whole)) << damaged;
       }
     }
   }

@@ -29,8 +29,10 @@ bool Refuse(const absl::Status& status) {
 bool RunCursor(std::string_view input) {
   const absl::StatusOr<core::Cursor> cursor = core::ParseCursor(input);
   if (!cursor.ok()) return Refuse(cursor.status());
-  const absl::StatusOr<core::Cursor> again = core::ParseCursor(core::FormatCursor(cursor->cluster, cursor->frontier));
-  Check(again.ok() && again->cluster == cursor->cluster && again->frontier == cursor->frontier, "a cursor round-trips");
+  const absl::StatusOr<core::Cursor> again = core::ParseCursor(core::FormatCursor(*cursor));
+  Check(again.ok() && again->cluster == cursor->cluster && again->prefix == cursor->prefix &&
+            again->ahead == cursor->ahead,
+        "a cursor round-trips");
   return true;
 }
 
@@ -38,8 +40,10 @@ std::vector<std::string> CursorSamples() {
   const core::ClusterId cluster(7);
   const core::OriginId origin(17);
   const core::Frontier frontier({{origin, core::Seq(5)}, {origin + 1, core::Seq(1 << 30)}});
-  return {core::FormatCursor(cluster, {}), core::FormatCursor(cluster, frontier),
-          core::CompleteStem(core::CursorStem(cluster, frontier, origin), core::Seq(1234)),
+  const core::Cursor cursor{cluster, {core::Index(99), 0xC0FFEE}, frontier};
+  return {core::FormatCursor({cluster}), core::FormatCursor(cursor),
+          core::CompleteStem(core::StemInOrder(cursor, cursor.prefix, core::Seq(1234)), core::Seq(1235)),
+          core::CompleteStem(core::StemBeyondOrder(cursor, origin), core::Seq(1234)),
           core::CompleteStem(core::ReceiptStem(cluster, origin), core::Seq(1))};
 }
 

@@ -34,7 +34,7 @@ void RestoreNode(Node& node, const Path& backup) {
 
 std::string CursorOfNow(const Node& node) { return node.NewClient().Subscribe({.from = "now"}).Cursor(); }
 
-TEST(Restore, F18_TokensDoNotGoBackAndANewerCursorGetsAnError) {
+TEST(Restore, TokensDoNotGoBackAndANewerCursorGetsAnError) {
   Cluster cluster;
   Election own(cluster, {});
   Node& node = cluster["n1"];
@@ -63,7 +63,7 @@ TEST(Restore, F18_TokensDoNotGoBackAndANewerCursorGetsAnError) {
   }
 }
 
-TEST(SlowRestore, F18_AClientIsElectedWithAHigherTokenOnceTheOldLeasesAreOver) {
+TEST(SlowRestore, AClientIsElectedWithAHigherTokenOnceTheOldLeasesAreOver) {
   Cluster cluster;
   Election election(cluster, {.name = "jobs"});
   ASSERT_THAT(Backup(cluster["n2"], cluster.PathOf("backup")), Succeeds());

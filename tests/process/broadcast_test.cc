@@ -118,19 +118,19 @@ void ExpectClientsToMoveOn(const std::function<void(Cluster&)>& cut_off) {
   });
 }
 
-TEST(Streams, F11_MoveOnFromANodeThatIsCutOffFromItsPeers) {
+TEST(Streams, MoveOnFromANodeThatIsCutOffFromItsPeers) {
   ExpectClientsToMoveOn([](Cluster& cluster) { cluster.Isolate(cluster["n1"]); });
 }
 
-TEST(Streams, F11_MoveOnFromANodeBehindABlackHole) {
+TEST(Streams, MoveOnFromANodeBehindABlackHole) {
   ExpectClientsToMoveOn([](Cluster& cluster) { cluster["n1"].client_link().Cut(); });
 }
 
-TEST(Streams, F11_MoveOnFromAFrozenNode) {
+TEST(Streams, MoveOnFromAFrozenNode) {
   ExpectClientsToMoveOn([](Cluster& cluster) { cluster["n1"].process().Freeze(); });
 }
 
-TEST(Streams, F11_WithNowhereToGoAreToldThatTheirNodeIsCutOff) {
+TEST(Streams, WithNowhereToGoAreToldThatTheirNodeIsCutOff) {
   Cluster cluster;
   Client client = cluster["n1"].NewClient();
   Must(client.Broadcast("before"));
@@ -152,7 +152,7 @@ TEST(Streams, F11_WithNowhereToGoAreToldThatTheirNodeIsCutOff) {
   EXPECT_TRUE(absl::IsUnavailable(watch.status())) << watch.status();
 }
 
-TEST(Retention, F12_AReaderThatFallsBehindGetsAnErrorAndNoGap) {
+TEST(Retention, AReaderThatFallsBehindGetsAnErrorAndNoGap) {
   // More than the node's cache and the connection hold together.
   constexpr size_t kBlocks = 48 * kBlocksPerMiB;
   Cluster cluster({.nodes = 1, .prepare = [](Node& node) { node.SetFlag("--retain-bytes", "1MiB"); }});
@@ -170,7 +170,7 @@ TEST(Retention, F12_AReaderThatFallsBehindGetsAnErrorAndNoGap) {
   EXPECT_TRUE(absl::IsOutOfRange(node.Read(saved_cursor).status()));
 }
 
-TEST(Retention, F12_AMemberThatFallsBehindReportsTheGapToo) {
+TEST(Retention, AMemberThatFallsBehindReportsTheGapToo) {
   constexpr size_t kBlocks = 4 * kBlocksPerMiB;
   Cluster cluster({.prepare = [](Node& node) { node.SetFlag("--retain-bytes", "1MiB"); }});
   Node& laggard = cluster["n3"];
@@ -190,7 +190,7 @@ TEST(Retention, F12_AMemberThatFallsBehindReportsTheGapToo) {
   });
 }
 
-TEST(Streams, F13_AHundredThatStopReadingCostLittleMemoryAndHoldNobodyUp) {
+TEST(Streams, AHundredThatStopReadingCostLittleMemoryAndHoldNobodyUp) {
   constexpr size_t kBlocks = 48 * kBlocksPerMiB;
   Cluster cluster({.nodes = 1});
   Node& node = cluster["n1"];
@@ -219,7 +219,7 @@ TEST(Streams, F13_AHundredThatStopReadingCostLittleMemoryAndHoldNobodyUp) {
   EXPECT_EQ(woken_to, kBlocks);
 }
 
-TEST(Retries, F14_AMessageWhoseAcknowledgementIsLostIsDeliveredOnce) {
+TEST(Retries, AMessageWhoseAcknowledgementIsLostIsDeliveredOnce) {
   Cluster cluster;
   bool duplicate = false;
   Client client = cluster.ClientOf(cluster.nodes());
@@ -237,7 +237,7 @@ TEST(Retries, F14_AMessageWhoseAcknowledgementIsLostIsDeliveredOnce) {
   for (Node* node : cluster.nodes()) EXPECT_THAT(Must(node->Read()), ElementsAre("first", "second"));
 }
 
-TEST(Retries, F14_AMessageWithCopiesInTwoLogsIsDeliveredOnce) {
+TEST(Retries, AMessageWithCopiesInTwoLogsIsDeliveredOnce) {
   Cluster cluster;
   Client client = cluster.ClientOf(cluster.nodes());
   const Receipt first = Must(client.Broadcast("first"));
@@ -266,9 +266,9 @@ void ExpectAnIdleStreamToSurvivePings(Duration interval) {
   EXPECT_EQ(watcher.streams_opened(), 1);
 }
 
-TEST(Streams, F15_StayWhenIdleAndPingedEverySecond) { ExpectAnIdleStreamToSurvivePings(1s); }
+TEST(Streams, StayWhenIdleAndPingedEverySecond) { ExpectAnIdleStreamToSurvivePings(1s); }
 
-TEST(SlowStreams, F15_StayWhenIdleAndPingedEveryTenSeconds) { ExpectAnIdleStreamToSurvivePings(10s); }
+TEST(SlowStreams, StayWhenIdleAndPingedEveryTenSeconds) { ExpectAnIdleStreamToSurvivePings(10s); }
 
 TEST(Members, StopCleanlyWhileSomePeersHangUpAndOneKeepsThemWaiting) {
   // A short lease makes heartbeats frequent.
@@ -281,7 +281,7 @@ TEST(Members, StopCleanlyWhileSomePeersHangUpAndOneKeepsThemWaiting) {
   for (Node* node : cluster.Without(cluster["n1"])) node->process().Stop();
 }
 
-TEST(Members, F20_EachRejoinsFromANewAddress) {
+TEST(Members, EachRejoinsFromANewAddress) {
   Cluster cluster;
   Workload workload(cluster);
 

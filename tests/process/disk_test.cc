@@ -14,7 +14,7 @@ using testing::HasSubstr;
 
 constexpr uint64_t kMiB = uint64_t{1} << 20;
 
-TEST(StalledDisk, F7_TheOthersGoOnAndItsClientsMove) {
+TEST(StalledDisk, TheOthersGoOnAndItsClientsMove) {
   Cluster cluster;
   Election election(cluster, {.name = "jobs", .roaming = true});
   Workload workload(cluster);
@@ -64,7 +64,7 @@ TEST(FailingDisk, ANodeStopsAfterAFailedSyncAndNothingIsLost) {
   workload.Finish();
 }
 
-TEST(PowerLoss, F16_AllNodesLoseWhatTheyHadNotSynced) {
+TEST(PowerLoss, AllNodesLoseWhatTheyHadNotSynced) {
   Cluster cluster;
   Workload workload(cluster);
 
@@ -78,7 +78,7 @@ TEST(PowerLoss, F16_AllNodesLoseWhatTheyHadNotSynced) {
   workload.Finish();
 }
 
-TEST(PowerLoss, F16_ATornLastWriteIsNoDamage) {
+TEST(PowerLoss, ATornLastWriteIsNoDamage) {
   Cluster cluster;
   Workload workload(cluster, {.pause = 10ms});
   std::mt19937_64 random(16);
@@ -97,7 +97,7 @@ TEST(PowerLoss, F16_ATornLastWriteIsNoDamage) {
   workload.Finish();
 }
 
-TEST(WipedDisk, F17_AMemberRejoinsByItselfAndReusesNoIdentityOrToken) {
+TEST(WipedDisk, AMemberRejoinsByItselfAndReusesNoIdentityOrToken) {
   Cluster cluster;
   Election election(cluster, {});
   const Epoch first = election.AwaitHolder();
@@ -222,7 +222,7 @@ void AwaitState(Node& node, MemberState state, Where where = Where::current()) {
       [&] { return std::ranges::any_of(node.Status().value_or(NodeStatus()).members, is_so); }, where);
 }
 
-TEST(FullDisk, F19_BroadcastsAreRefusedWhileTheRestGoesOnAndResumeByThemselves) {
+TEST(FullDisk, BroadcastsAreRefusedWhileTheRestGoesOnAndResumeByThemselves) {
   Cluster cluster;
   Client client = cluster.ClientOf(cluster.nodes());
   Must(client.Broadcast("to be trimmed"));
@@ -247,7 +247,7 @@ TEST(FullDisk, F19_BroadcastsAreRefusedWhileTheRestGoesOnAndResumeByThemselves) 
   for (Node* node : cluster.nodes()) EXPECT_THAT(Must(node->Read()), ElementsAre("kept", "resumed"));
 }
 
-TEST(FullDisk, F19_OneFullMemberDoesNotStopTheOtherTwo) {
+TEST(FullDisk, OneFullMemberDoesNotStopTheOtherTwo) {
   Cluster cluster;
   Workload workload(cluster, {.through = cluster.Without(cluster["n1"])});
 
@@ -260,7 +260,7 @@ TEST(FullDisk, F19_OneFullMemberDoesNotStopTheOtherTwo) {
   workload.Finish();
 }
 
-TEST(FullDisk, F19_OneThatFillsWithoutWarningStopsItsNodeAndNothingIsLost) {
+TEST(FullDisk, OneThatFillsWithoutWarningStopsItsNodeAndNothingIsLost) {
   Cluster cluster;
   Workload workload(cluster);
   Node& full = cluster["n1"];

@@ -150,7 +150,7 @@ TEST_F(Tls, OnlyAnAdminMayTrimAndBackUp) {
   }
 }
 
-TEST_F(Tls, F21_CertificatesAndTheirCaAreReplacedUnderLoadWithNoRestart) {
+TEST_F(Tls, CertificatesAndTheirCaAreReplacedUnderLoadWithNoRestart) {
   Workload workload(cluster_);
   const Authority successor;
 

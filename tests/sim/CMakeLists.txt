@@ -1,6 +1,8 @@
 add_library(
   epochcast_sim STATIC
   clients/candidate.cc
+  clients/cursor_user.cc
+  clients/fence_user.cc
   clients/leaders.cc
   clients/publisher.cc
   clients/reader.cc

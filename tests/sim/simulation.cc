@@ -11,6 +11,7 @@
 namespace epochcast::sim {
 namespace {
 
+constexpr uint64_t kSeedsPerDisaster = 16;
 constexpr Time kFaultsEnd = 7s;
 constexpr Time kShortestRun = 10s;
 // For each step of recovery. It covers a learner's wait for the longest ttl, and a client's longest patience.
@@ -26,11 +27,11 @@ core::Budgets DrawBudgets(Random& random) {
   };
   shrink(budgets.batch_bytes, {1, 40, 200});
   shrink(budgets.uncommitted_bytes, {1, 200, 1000});
-  shrink(budgets.waiting_bytes, {300, 5000});
   shrink(budgets.feed_bytes, {1, 300, 2000});
   shrink(budgets.cache_bytes, {1, 1000, 5000});
   shrink(budgets.page_bytes, {1, 200, 1000});
   shrink(budgets.steps_per_turn, {1, 2, 8});
+  shrink(budgets.entries_per_waypoint, {1, 2, 5});
   shrink(budgets.remembered_removals, {1, 2});
   shrink(budgets.remembered_names, {1, 2});
   shrink(budgets.table_bytes, {100, 300});
@@ -146,6 +147,7 @@ class Simulation {
       return std::ranges::all_of(workload_.publishers(),
                                  [](const Publisher* publisher) { return publisher->pending() == 0; });
     });
+    Await("B7: a call that waits for the order stays unanswered", [this] { return workload_.OrderUsersDone(); });
     for (const Slot slot : cluster_.running()) {
       auto& last = stage_.Add<Publisher>("last@" + cluster_[slot].name(), SlotSet::Of(slot), absl::Seconds(60));
       int attempts = 0;
@@ -180,11 +182,11 @@ class Simulation {
           &stage_.Add<Reader>("audit@" + cluster_[slot].name(), SlotSet::Of(slot), Reader::Habits{.follows = false}));
     }
     const size_t first_audit = workload_.readers().size();
-    const core::Frontier delivered = StoredLogs(cluster_[cluster_.running().highest()].disk().synced()).delivered;
+    const core::Prefix order = StoredOrder(cluster_[cluster_.running().highest()].disk().synced());
     for (size_t i = 0; i < readers.size(); ++i) {
       Reader& reader = *readers[i];
       Await("B5: " + reader.name() + " does not get to the end",
-            [&] { return reader.finished() || reader.Reached(delivered); });
+            [&] { return reader.finished() || reader.Reached(order); });
       reader.log().complete = unmet_.empty() && (i >= first_audit || !reader.finished());
     }
   }
@@ -256,7 +258,7 @@ class Simulation {
 
 Outcome RunSeed(uint64_t seed, const SeedOptions& options) {
   World world(seed, options.detail);
-  if (options.disasters) {
+  if (options.disasters || seed % kSeedsPerDisaster == 0) {
     const bool mild = world.random().Chance(0.5);
     RunDrill(world, DrawCluster(world.random(), options.nodes, mild));
   } else {

@@ -1,6 +1,7 @@
 #include "tests/sim/workload.h"
 
 #include "absl/strings/str_cat.h"
+#include "tests/sim/clients/cursor_user.h"
 
 namespace epochcast::sim {
 namespace {
@@ -29,6 +30,14 @@ Workload::Workload(Stage& stage, bool steady_holders)
 
   Repeat(2s, [this] { AddReader(nullptr, /*follows=*/false); });
   if (random_.Chance(0.5)) Repeat(800ms, [this] { SendKeyed(); });
+  if (random_.Chance(0.6)) {
+    fence_user_ = &stage_.Add<FenceUser>("fenced", everyone_);
+    Repeat(random_.OneOf({150ms, 500ms}), [this] { fence_user_->Act(); });
+  }
+  if (random_.Chance(0.4)) {
+    auto& cursor_user = stage_.Add<CursorUser>("named", everyone_);
+    Repeat(600ms, [&cursor_user] { cursor_user.Act(); });
+  }
   if (random_.Chance(0.25)) {
     stage.ledger().broadcast.retention = true;
     Repeat(1500ms, [this] { Trim(); });
@@ -37,6 +46,7 @@ Workload::Workload(Stage& stage, bool steady_holders)
 
 void Workload::WindDown() {
   winding_down_ = true;
+  if (fence_user_ != nullptr) fence_user_->Finish();
   for (Reader* reader : readers_) reader->Hurry();
   for (StockCandidate* candidate : stock_candidates_) candidate->Leave(/*resigns=*/random_.Chance(0.5));
   for (Candidate* candidate : candidates_) {
@@ -58,6 +68,7 @@ void Workload::AddReader(Publisher* publisher, bool follows) {
                         .follows = follows,
                         .longest_think = random_.OneOf<Duration>({100us, 100us, 5ms, 1s}),
                         .restlessness = random_.OneOf({0.0, 0.03, 0.2}),
+                        .causality = random_.OneOf({0.0, 0.0, 0.5, 1.0}),
                         .publisher = publisher};
   if (random_.Chance(0.3)) habits.topics = {random_.OneOf({"orders.*", "orders.new", "logs"}), "keyed"};
   readers_.push_back(&stage_.Add<Reader>(absl::StrCat("r", readers_.size()), everyone_, std::move(habits)));
@@ -135,12 +146,13 @@ void Workload::Trim() {
   for (Node& node : stage_.cluster()) {
     if (random_.Chance(0.2)) continue;
     world_.Trace("operator", "trims ", node.name());
-    node.replicate().Open(core::Trim{bookmark->cursor}, [this](const core::BroadcastIndication& indication) {
-      const auto* ended = std::get_if<core::Ended>(&indication);
-      if (ended != nullptr && client::IsRefusal(ended->status)) {
-        world_.Fail("a trim was wrongly refused: " + ended->status.ToString());
-      }
-    });
+    node.replicate().Open(core::Trim{bookmark->cursor, /*force=*/true},
+                          [this](const core::BroadcastIndication& indication) {
+                            const auto* ended = std::get_if<core::Ended>(&indication);
+                            if (ended != nullptr && client::IsRefusal(ended->status)) {
+                              world_.Fail("a trim was wrongly refused: " + ended->status.ToString());
+                            }
+                          });
   }
 }
 

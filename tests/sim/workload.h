@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "tests/sim/clients/candidate.h"
+#include "tests/sim/clients/fence_user.h"
 #include "tests/sim/clients/publisher.h"
 #include "tests/sim/clients/reader.h"
 #include "tests/sim/clients/stock_candidate.h"
@@ -21,6 +22,7 @@ class Workload {
   // Clients start nothing new, and every candidate campaigns.
   void WindDown();
 
+  bool OrderUsersDone() const { return fence_user_ == nullptr || fence_user_->done(); }
   const std::vector<Publisher*>& publishers() const { return publishers_; }
   const std::vector<Reader*>& readers() const { return readers_; }
   const std::vector<Candidate*>& candidates() const { return candidates_; }
@@ -50,6 +52,7 @@ class Workload {
   bool winding_down_ = false;
   int payloads_ = 0;
   std::vector<Publisher*> publishers_;
+  FenceUser* fence_user_ = nullptr;
   std::vector<KeyedSender*> keyed_senders_;
   std::vector<Reader*> readers_;
   std::vector<Candidate*> candidates_;

@@ -30,15 +30,21 @@ uint64_t ChecksumOf(const internal::Batch& batch) {
   for (const internal::Run& run : header.runs()) {
     add(run.count(), run.first_number(), run.topic().size(), run.publisher().size());
     fields.append(run.topic()).append(run.publisher());
+    if (run.fence() == 0 && run.headers().empty()) continue;
+    add(run.fence(), run.headers().size());
+    fields.append(run.headers());
+  }
+  // A field that is left out is left out here too, so format 1's checksums hold.
+  if (header.era() != 0 || header.forgotten_eras() != 0 || header.commands()) {
+    add(header.era(), header.forgotten_eras(), header.commands());
   }
   return XXH3_64bits_withSeed(fields.data(), fields.size(), XXH3_64bits(batch.body().data(), batch.body().size()));
 }
 
-uint64_t CountOf(const internal::BatchHeader& header) { return header.end().seq() - header.first_seq() + 1; }
-
 bool IsSound(const internal::Run& run) {
   const bool numbered = run.publisher().size() == keys::kPublisherBytes && run.first_number() != 0;
-  return run.count() != 0 && run.topic().size() <= kMaxNameBytes && (numbered || run.publisher().empty());
+  return run.count() != 0 && run.topic().size() <= kMaxNameBytes && (numbered || run.publisher().empty()) &&
+         CountPayloads(run.headers()).value_or(1) % 2 == 0;
 }
 
 }  // namespace
@@ -65,24 +71,16 @@ bool IsSound(const internal::Batch& batch) {
          header.end().checksum() == ChecksumOf(batch);
 }
 
-bool DependenciesMet(const internal::BatchHeader& header, const Frontier& delivered) {
-  const internal::FrontierRecord& needed = header.dependencies();
-  for (int i = 0; i < std::min(needed.origins_size(), needed.seqs_size()); ++i) {
-    if (!delivered.Covers(Position{OriginId(needed.origins(i)), Seq(needed.seqs(i))})) return false;
-  }
-  return true;
-}
-
 void ForEachNumberedRun(const internal::BatchHeader& header,
                         absl::FunctionRef<void(std::string_view publisher, const NumberedRun& run)> visit) {
   Position at{OriginId(header.origin()), Seq(header.first_seq())};
   std::string_view publisher;
   NumberedRun joined;
   for (const internal::Run& run : header.runs()) {
-    if (run.publisher() != publisher || run.first_number() != joined.last_number() + 1) {
+    if (run.publisher() != publisher || run.first_number() != joined.last_number() + 1 || run.fence() != joined.fence) {
       if (!publisher.empty()) visit(publisher, joined);
       publisher = run.publisher();
-      joined = {at, run.first_number(), 0};
+      joined = {at, run.first_number(), 0, run.fence(), header.era()};
     }
     joined.count += run.count();
     at.seq = at.seq + run.count();
@@ -90,18 +88,20 @@ void ForEachNumberedRun(const internal::BatchHeader& header,
   if (!publisher.empty()) visit(publisher, joined);
 }
 
-void BatchBuilder::Add(std::string_view topic, std::string_view publisher, uint64_t first_number, uint32_t count,
-                       std::string_view body) {
+void BatchBuilder::Add(const RunFields& fields, uint32_t count, std::string_view body) {
   auto& runs = *batch_.mutable_header()->mutable_runs();
   internal::Run* run = runs.empty() ? nullptr : &*runs.rbegin();
-  const bool continues = run != nullptr && run->topic() == topic && run->publisher() == publisher &&
-                         (publisher.empty() || run->first_number() + run->count() == first_number);
+  const bool continues = run != nullptr && run->topic() == fields.topic && run->publisher() == fields.publisher &&
+                         run->fence() == fields.fence && run->headers() == fields.headers &&
+                         (fields.publisher.empty() || run->first_number() + run->count() == fields.first_number);
   if (!continues) {
     run = runs.Add();
-    run->mutable_topic()->assign(topic);
-    run->mutable_publisher()->assign(publisher);
-    run->set_first_number(first_number);
-    bytes_ += kRunOverheadBytes + topic.size();
+    run->mutable_topic()->assign(fields.topic);
+    run->mutable_publisher()->assign(fields.publisher);
+    run->set_first_number(fields.first_number);
+    run->set_fence(fields.fence);
+    if (!fields.headers.empty()) run->mutable_headers()->assign(fields.headers);
+    bytes_ += kRunOverheadBytes + fields.topic.size() + fields.headers.size();
   }
   run->set_count(run->count() + count);
   batch_.mutable_body()->append(body);
@@ -110,12 +110,15 @@ void BatchBuilder::Add(std::string_view topic, std::string_view publisher, uint6
 }
 
 BatchPtr BatchBuilder::Seal(OriginId origin, const LogMark& previous, const Frontier& dependencies,
-                            int64_t wall_micros) {
+                            const Stamp& stamp) {
   internal::BatchHeader& header = *batch_.mutable_header();
   header.set_origin(origin.value());
   header.set_first_seq(previous.seq.value() + 1);
   header.set_previous_checksum(previous.checksum);
-  header.set_wall_micros(wall_micros);
+  header.set_wall_micros(stamp.wall_micros);
+  header.set_era(stamp.era);
+  header.set_forgotten_eras(stamp.forgotten_eras);
+  header.set_commands(stamp.commands);
   if (!dependencies.empty()) *header.mutable_dependencies() = dependencies.ToRecord();
   header.mutable_end()->set_seq(previous.seq.value() + count_);
   header.mutable_end()->set_bytes(previous.bytes + bytes_ + kBatchOverheadBytes);

@@ -16,7 +16,9 @@ namespace {
 size_t MemoryOf(const internal::Batch& batch) {
   constexpr size_t kHeaderBytes = 512;
   constexpr size_t kRunBytes = 192;
-  return batch.body().capacity() + kHeaderBytes + kRunBytes * batch.header().runs_size();
+  size_t bytes = batch.body().capacity() + kHeaderBytes;
+  for (const internal::Run& run : batch.header().runs()) bytes += kRunBytes + run.topic().size() + run.headers().size();
+  return bytes;
 }
 
 void Missing(const KeyValueReader& store, Position position) {
@@ -78,6 +80,14 @@ BatchPtr BatchStore::Peek(Position position) const {
   auto batch = std::make_shared<internal::Batch>();
   *batch->mutable_header() = std::move(*header);
   return batch;
+}
+
+void BatchStore::ForEachWrittenAfter(WriteId id, absl::FunctionRef<void(const internal::BatchHeader&)> visit) const {
+  for (auto each = by_age_.rbegin(); each != by_age_.rend() && each->written_in > id; ++each) {
+    const auto tail = tails_.find(each->origin);
+    if (tail == tails_.end() || each->last < EndOf(*tail->second.front()).seq) continue;
+    visit(Peek({each->origin, each->last})->header());
+  }
 }
 
 BatchPtr BatchStore::WithBody(BatchPtr batch) const {

@@ -24,6 +24,8 @@ class BatchStore {
   // The batch that holds `position`, which must be there. Unless it is in memory it comes without its body.
   BatchPtr Peek(Position position) const;
   BatchPtr WithBody(BatchPtr batch) const;
+  // `id` is not below the latest synced write.
+  void ForEachWrittenAfter(WriteId id, absl::FunctionRef<void(const internal::BatchHeader&)> visit) const;
 
  private:
   struct Cached {

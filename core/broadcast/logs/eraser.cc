@@ -1,50 +1,64 @@
 #include "core/broadcast/logs/eraser.h"
 
+#include <algorithm>
 #include <map>
+#include <set>
+#include <utility>
 
+#include "core/broadcast/logs/origins.h"
 #include "core/broadcast/logs/replay.h"
-#include "core/broadcast/logs/run_index.h"
 #include "core/coverage.h"
 #include "core/storage/records.h"
 
 namespace epochcast::core {
-namespace {
 
-constexpr Duration kPublisherMemory = std::chrono::hours(24);
-constexpr Duration kFirstSweep = std::chrono::minutes(1);
-constexpr Duration kSweepPeriod = std::chrono::hours(1);
+using keys::Kind;
 
-}  // namespace
-
-Eraser::Eraser(const Config& config, const KeyValueReader& store, const Roster& roster, Logs& logs, Instant now)
-    : config_(config), store_(store), roster_(roster), logs_(logs), next_sweep_(now + kFirstSweep) {}
-
-void Eraser::Step(Moment moment, NodeEffects& out) {
+void Eraser::Step(std::optional<Index> keep_after, Instant now, NodeEffects& out) {
   // One step per sync leaves the disk to publishers.
-  if (logs_.floor().empty() || moment.now < held_until_ || roster_.synced_write() < last_write_) return;
+  if (logs_.floor().empty() || writes_.synced() < last_write_) return;
   const size_t mutations_before = out.write.mutations.size();
-  if (erased_to_ != logs_.floor()) {
-    if (!EraseBatches(out.write)) erased_to_ = logs_.floor();
-  } else if (moment.now >= next_sweep_) {
-    next_sweep_ =
-        moment.now + (ForgetPublishers(moment.wall_micros, out.write) ? config_.heartbeat() / 10 : kSweepPeriod);
+  const Index through = std::min(floor_.index(), keep_after.value_or(floor_.index()));
+  if (through < floor_.index()) Reached(RarePath::kErasureHeldForPeer);
+  if (std::exchange(entries_erased_for_, through) != through) order_.EraseThrough(through, out.write);
+
+  const internal::Era& era = order_.prefix().era;
+  if (Frontier erasable = Erasable(keep_after); erasable != batches_erased_for_) {
+    if (!EraseBatches(erasable, out.write)) batches_erased_for_ = std::move(erasable);
+  } else if (swept_ < era.forgotten() && order_.decided().base().end.index >= Index(era.forgotten_index())) {
+    if (resume_key_.empty()) sweeping_ = era.forgotten();
+    if (now >= next_sweep_) {
+      next_sweep_ = now + config_.heartbeat() / 10;
+      if (!Sweep(sweeping_, out.write)) swept_ = sweeping_;
+    }
     out.WakeBy(next_sweep_);
   }
-  if (out.write.mutations.size() != mutations_before) last_write_ = roster_.next_write();
+  if (out.write.mutations.size() != mutations_before) last_write_ = writes_.next();
 }
 
-bool Eraser::EraseBatches(Write& out) {
+Frontier Eraser::Erasable(std::optional<Index> keep_after) const {
+  const bool floor_is_within_cut = floor_.prefix().logs.empty() && keep_after != Index();
+  if (!floor_is_within_cut) return order_.decided().base().frontier;
+  Frontier erasable;
+  for (const Position end : logs_.floor()) {
+    if (IsOfFormat1(end.origin)) erasable.Advance(end);
+  }
+  return erasable;
+}
+
+// In causal order, so that within the cut too the bases always form a cursor that a peer can go on from.
+bool Eraser::EraseBatches(const Frontier& through, Write& out) {
   Frontier bases;
   for (const auto& [origin, log] : logs_.all()) bases.Advance(Position{origin, log.base.seq});
-  Replay replay(logs_.batches(), std::move(bases));
-  replay.Aim(logs_.floor());
+  Replay replay(logs_, std::move(bases));
+  replay.Aim(through);
 
   std::map<OriginId, LogMark> ends;
   BatchPtr batch = replay.Next();
   for (size_t steps = 0; batch && steps < config_.budgets.steps_per_turn; batch = replay.Next()) {
     const OriginId origin(batch->header().origin());
     steps += batch->header().runs_size();
-    UnindexEarlierRuns(batch->header(), out);
+    index_.UnindexEarlierRuns(batch->header(), out);
     ends[origin] = EndOf(*batch);
     replay.Pass({origin, ends[origin].seq});
   }
@@ -55,31 +69,29 @@ bool Eraser::EraseBatches(Write& out) {
   return batch != nullptr;
 }
 
-// A publisher goes once all its runs are erased and a day old. By then no client is still retrying them.
-bool Eraser::ForgetPublishers(int64_t wall_micros, Write& out) {
-  const auto finish_publisher = [&] {
-    for (std::string& key : std::exchange(publisher_keys_, {})) out.Erase(std::move(key));
-    forgettable_ = true;
-  };
-  const std::string prefix = keys::Of(keys::Kind::kRun);
-  const std::string from = resume_key_.empty() ? prefix : std::exchange(resume_key_, {});
+// Runs go before refusals, since a refused run without its refusal would pass for a message.
+bool Eraser::Sweep(uint64_t forgotten, Write& out) {
+  // A key that is sent again takes the place of its old record, and the store may not show that yet.
+  std::set<std::string, std::less<>> rewritten;
+  logs_.batches().ForEachWrittenAfter(writes_.synced(), [&](const internal::BatchHeader& header) {
+    ForEachNumberedRun(
+        header, [&](std::string_view publisher, const NumberedRun& run) { rewritten.insert(RunKey(publisher, run)); });
+  });
+
+  const std::string from = resume_key_.empty() ? keys::Of(Kind::kRun) : std::exchange(resume_key_, {});
+  const bool runs = from.starts_with(keys::Of(Kind::kRun));
   size_t steps = config_.budgets.steps_per_turn;
-  store_.Scan(prefix, from, [&](std::string_view key, std::string_view value) {
+  store_.Scan(from.substr(0, 1), from, [&](std::string_view key, std::string_view value) {
     if (steps-- == 0) {
       resume_key_ = key;
       return false;
     }
-    const std::optional<keys::Run> run = keys::ParseRun(key);
-    if (!run) return true;
-    if (run->publisher != publisher_) finish_publisher();
-    publisher_ = run->publisher;
-    const auto record = Decode<internal::RunRecord>(store_, key, value);
-    forgettable_ &= Seq(record.first_seq()) <= logs_[run->origin].base.seq &&
-                    Duration(wall_micros - record.wall_micros()) >= kPublisherMemory;
-    forgettable_ ? publisher_keys_.push_back(std::string(key)) : publisher_keys_.clear();
+    const uint64_t era = runs ? Decode<internal::RunRecord>(store_, key, value).era()
+                              : Decode<internal::RefusedSpan>(store_, key, value).era();
+    if (era < forgotten && !rewritten.contains(key)) out.Erase(std::string(key));
     return true;
   });
-  if (resume_key_.empty()) finish_publisher();
+  if (resume_key_.empty() && runs) resume_key_ = keys::Of(Kind::kRefusal);
   return !resume_key_.empty();
 }
 

@@ -43,4 +43,18 @@ void Frontier::Advance(const Frontier& other) {
   for (const Position end : other) Advance(end);
 }
 
+Frontier Frontier::Beyond(const Frontier& other) const {
+  Frontier beyond;
+  for (const Position end : ends_) {
+    if (!other.Covers(end)) beyond.ends_.push_back(end);
+  }
+  return beyond;
+}
+
+Frontier Frontier::Within(const Frontier& other) const {
+  Frontier both;
+  for (const Position end : ends_) both.Advance(Position{end.origin, std::min(end.seq, other[end.origin])});
+  return both;
+}
+
 }  // namespace epochcast::core

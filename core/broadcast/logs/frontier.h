@@ -38,6 +38,11 @@ class Frontier {
   void Advance(Position position);
   void Advance(const Frontier& other);
 
+  // Its ends that `other` does not cover.
+  Frontier Beyond(const Frontier& other) const;
+  // What both cover.
+  Frontier Within(const Frontier& other) const;
+
   bool empty() const { return ends_.empty(); }
   size_t size() const { return ends_.size(); }
   auto begin() const { return ends_.begin(); }

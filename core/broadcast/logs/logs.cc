@@ -6,8 +6,8 @@
 
 namespace epochcast::core {
 
-Logs::Logs(const Config& config, const KeyValueReader& store, const Roster& roster)
-    : config_(config), roster_(roster), batches_(store, config.budgets.cache_bytes) {
+Logs::Logs(const Config& config, const KeyValueReader& store, const WriteSequence& writes)
+    : config_(config), writes_(writes), batches_(store, config.budgets.cache_bytes) {
   LoadEach<internal::LogRecord>(store, keys::Kind::kLog, [&](std::string_view key, const internal::LogRecord& record) {
     const OriginId origin(keys::NumberIn(key));
     Log& log = Change(origin);
@@ -42,7 +42,7 @@ void Logs::Append(BatchPtr batch, Write& out) {
   log.tip = EndOf(*batch);
   unrecorded_.insert(origin);
   if (log.committed > log.settled.seq) unsettled_.try_emplace(origin);
-  batches_.Append(std::move(batch), roster_.next_write(), out);
+  batches_.Append(std::move(batch), writes_.next(), out);
 }
 
 void Logs::Commit(OriginId origin, Seq through) {
@@ -74,6 +74,34 @@ bool Logs::Settle() {
     }
   }
   return false;
+}
+
+Position Logs::Dependency(const internal::BatchHeader& header, int which) const {
+  Position needed{OriginId(header.dependencies().origins(which)), Seq(header.dependencies().seqs(which))};
+  for (const internal::Loss& loss : losses_) {
+    if (OriginId(loss.origin()) == needed.origin && needed.seq <= Seq(loss.lost())) {
+      needed.seq = std::min(needed.seq, Seq(loss.held()));
+    }
+  }
+  return needed;
+}
+
+bool Logs::DependenciesMet(const internal::BatchHeader& header, const Frontier& frontier) const {
+  for (int i = 0; i < header.dependencies().origins_size(); ++i) {
+    if (!frontier.Covers(Dependency(header, i))) return false;
+  }
+  return true;
+}
+
+Frontier Logs::Lacking() const {
+  Frontier lacking;
+  for (const auto& [origin, next] : unsettled_) {
+    for (int i = 0; next && i < next->header().dependencies().origins_size(); ++i) {
+      const Position needed = Dependency(next->header(), i);
+      if (needed.seq > (*this)[needed.origin].tip.seq) lacking.Advance(needed);
+    }
+  }
+  return lacking;
 }
 
 void Logs::MarkSettled(OriginId origin, Log& log, const LogMark& end) {
@@ -128,7 +156,7 @@ void Logs::Record(bool deliveries_wanted, Write& out) {
     log.settled.ToRecord(*record.mutable_settled());
     log.tip.ToRecord(*record.mutable_tip());
     out.Put(keys::Of(keys::Kind::kLog, origin.value()), record.SerializeAsString());
-    pending_.push_back({roster_.next_write(), origin, log.tip, log.settled});
+    pending_.push_back({writes_.next(), origin, log.tip, log.settled});
   }
 }
 

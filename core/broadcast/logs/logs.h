@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_set.h"
 #include "core/broadcast/logs/batch.h"
 #include "core/broadcast/logs/batch_store.h"
 #include "core/config.h"
-#include "core/membership/roster.h"
 #include "core/storage/key_value.h"
+#include "core/write_sequence.h"
+#include "epochcast/internal/order.pb.h"
 
 namespace epochcast::core {
 
@@ -25,10 +27,11 @@ struct Log {
 };
 
 // Every log on this node, and how far each has come. Work is per log that changes, so old origins cost nothing.
+// A log's tip is moved by its origin's OwnLog or else by Replication, its floor by Floor, and its base by Eraser.
 class Logs {
  public:
   // Reads one record per origin, and no batch.
-  Logs(const Config& config, const KeyValueReader& store, const Roster& roster);
+  Logs(const Config& config, const KeyValueReader& store, const WriteSequence& writes);
 
   // An unknown log is an empty one.
   const Log& operator[](OriginId origin) const;
@@ -40,6 +43,13 @@ class Logs {
   void Commit(OriginId origin, Seq through);
   // Settles committed batches in causal order. Returns whether it stopped only to let others work.
   bool Settle();
+
+  // Batches go on without the messages that the order has given up.
+  void SetLosses(std::vector<internal::Loss> losses) { losses_ = std::move(losses); }
+  // Whether `frontier` covers all that the batch must follow in other logs.
+  bool DependenciesMet(const internal::BatchHeader& header, const Frontier& frontier) const;
+  // What committed batches wait for, and this node has not received.
+  Frontier Lacking() const;
 
   // Hides messages from readers.
   void RaiseFloor(const Frontier& floor);
@@ -58,7 +68,6 @@ class Logs {
   Frontier TakeNewlySettled() { return std::exchange(newly_settled_, {}); }
 
   const Frontier& floor() const { return floor_; }
-  bool floor_unrecorded() const { return floor_unrecorded_; }
   const Frontier& settled() const { return settled_; }
   const Frontier& delivered() const { return delivered_; }
   // These two count from the very start of each log, so they only rise.
@@ -74,12 +83,13 @@ class Logs {
     LogMark settled;
   };
 
+  Position Dependency(const internal::BatchHeader& header, int which) const;
   Log& Change(OriginId origin);
   void MarkSettled(OriginId origin, Log& log, const LogMark& end);
   void MarkSynced(OriginId origin, Log& log, const LogMark& tip, const LogMark& delivered);
 
   const Config& config_;
-  const Roster& roster_;
+  const WriteSequence& writes_;
   BatchStore batches_;
   std::map<OriginId, Log> logs_;
 
@@ -95,6 +105,7 @@ class Logs {
   // The logs with committed batches to settle, and each one's next batch if that is known to be blocked.
   std::map<OriginId, BatchPtr> unsettled_;
   std::deque<PendingRecord> pending_;
+  std::vector<internal::Loss> losses_;
 };
 
 }  // namespace epochcast::core

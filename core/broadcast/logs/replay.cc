@@ -16,13 +16,15 @@ void Replay::Aim(const Frontier& limit) {
   heads_ = std::move(heads);
 }
 
-BatchPtr Replay::Next() {
+BatchPtr Replay::Next(absl::FunctionRef<bool(const internal::BatchHeader&)> admitted) {
   const Head* oldest = nullptr;
   for (Head& head : heads_) {
-    if (!head.batch) head.batch = batches_.Peek({head.limit.origin, at_[head.limit.origin] + 1});
+    if (!head.batch) head.batch = logs_.batches().Peek({head.limit.origin, at_[head.limit.origin] + 1});
     const internal::BatchHeader& header = head.batch->header();
     if (oldest != nullptr && oldest->batch->header().wall_micros() <= header.wall_micros()) continue;
-    if (EndOf(*head.batch).seq <= head.limit.seq && DependenciesMet(header, at_)) oldest = &head;
+    if (EndOf(*head.batch).seq <= head.limit.seq && logs_.DependenciesMet(header, at_) && admitted(header)) {
+      oldest = &head;
+    }
   }
   return oldest == nullptr ? nullptr : oldest->batch;
 }
@@ -35,6 +37,12 @@ void Replay::Pass(Position through) {
   } else if (through.seq >= EndOf(*head->batch).seq) {
     head->batch = nullptr;
   }
+}
+
+void Replay::Skip(Position through) {
+  if (at_.Covers(through)) return;
+  at_.Advance(through);
+  heads_.clear();
 }
 
 void Replay::Rest() {

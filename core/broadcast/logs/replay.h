@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/broadcast/logs/batch_store.h"
 #include "core/broadcast/logs/frontier.h"
+#include "core/broadcast/logs/logs.h"
 
 namespace epochcast::core {
 
@@ -11,14 +11,17 @@ namespace epochcast::core {
 // Wherever it stands, it covers all that anything it covers depends on.
 class Replay {
  public:
-  Replay(const BatchStore& batches, Frontier from) : batches_(batches), at_(std::move(from)) {}
+  Replay(const Logs& logs, Frontier from) : logs_(logs), at_(std::move(from)) {}
 
   // Call it before a series of Next. Only batches that lie wholly within `limit` come up.
   void Aim(const Frontier& limit);
   // The batch to read next, perhaps without its body and perhaps begun, or null. It stays next until it is passed.
-  BatchPtr Next();
+  // A log stands still at a batch that is not `admitted`.
+  BatchPtr Next(absl::FunctionRef<bool(const internal::BatchHeader&)> admitted = [](const auto&) { return true; });
   // Passes the messages of that batch through `through`.
   void Pass(Position through);
+  // Covers messages that were reached some other way. It ends the series.
+  void Skip(Position through);
   // Call it after the series, so that a reader who stalls keeps no payloads in memory.
   void Rest();
 
@@ -30,7 +33,7 @@ class Replay {
     BatchPtr batch;  // Null until read.
   };
 
-  const BatchStore& batches_;
+  const Logs& logs_;
   Frontier at_;
   std::vector<Head> heads_;  // Of the logs with more to read, by origin.
 };

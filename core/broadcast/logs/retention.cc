@@ -1,6 +1,8 @@
 #include "core/broadcast/logs/retention.h"
 
 #include <algorithm>
+#include <string>
+#include <utility>
 
 #include "core/storage/records.h"
 
@@ -10,64 +12,84 @@ using keys::Kind;
 
 namespace {
 
-// A node keeps at least its limit, and at most about this fraction more.
+// A node keeps at least its age limit, and at most about this fraction more.
 constexpr int kStepsPerLimit = 16;
 constexpr Duration kLongestStep = std::chrono::minutes(1);
+
+void Put(const internal::Checkpoint& checkpoint, Write& out) {
+  out.Put(keys::Of(Kind::kCheckpoint, checkpoint.bytes()), checkpoint.SerializeAsString());
+}
 
 }  // namespace
 
 void Retention::Step(Moment moment, NodeEffects& out) {
   Checkpoint(moment, out.write);
-  if (!config_.retain_bytes && !config_.retain_age) return;
-
   for (size_t steps = 0; steps < config_.budgets.steps_per_turn; ++steps) {
     if (!oldest_ && moment.now >= next_look_) {
       oldest_ = LoadFirst<internal::Checkpoint>(store_, keys::Of(Kind::kCheckpoint),
                                                 keys::Of(Kind::kCheckpoint, dropped_bytes_ + 1));
       if (!oldest_) next_look_ = moment.now + config_.heartbeat();
     }
-    if (!oldest_ || !Expired(*oldest_, moment.wall_micros)) return;
-    const std::optional<Frontier> floor = Frontier::FromRecord(oldest_->delivered());
-    if (!floor || !logs_.delivered().Covers(*floor)) store_.Damaged("a checkpoint is ahead of the logs");
-    logs_.RaiseFloor(*floor);
-    dropped_bytes_ = oldest_->delivered_bytes();
+    if (!oldest_ || !PassOldest(moment, out.write)) return;
+    dropped_bytes_ = std::exchange(oldest_, std::nullopt)->bytes();
     out.write.Erase(keys::Of(Kind::kCheckpoint, dropped_bytes_));
-    oldest_.reset();
   }
 }
 
 // Checkpoints are made with retention off too, so that it can be turned on later.
 void Retention::Checkpoint(Moment moment, Write& out) {
-  const uint64_t step_bytes =
-      std::min<uint64_t>(config_.budgets.checkpoint_bytes, config_.retain_bytes.value_or(UINT64_MAX) / kStepsPerLimit);
-  const Duration step_time = std::min(kLongestStep, config_.retain_age.value_or(Duration::max()) / kStepsPerLimit);
-  const uint64_t bytes = logs_.delivered_bytes();
-  if (bytes == checkpointed_bytes_ ||
-      (bytes - checkpointed_bytes_ < step_bytes && moment.now < checkpointed_at_ + step_time))
-    return;
+  const Prefix& ordered = decided_.prefix();
+  const uint64_t step_bytes = config_.retention_step_bytes();
+  if (ordered.last_message.index <= std::max(checkpointed_, floor_.index())) return;
+  if (ordered.bytes - checkpointed_bytes_ < step_bytes && moment.now < checkpointed_at_ + step_time()) return;
+  const std::optional<ClusterClock::Reading> time = clock_.Read(moment);
+  if (!time) return;
 
-  Frontier changes;
-  for (const Position end : logs_.delivered()) {
-    if (!checkpointed_.Covers(end)) changes.Advance(end);
-  }
-  const bool first_of_boot = checkpointed_bytes_ == 0;
-  checkpointed_ = logs_.delivered();
-  checkpointed_bytes_ = bytes;
+  const bool first_of_boot = !std::exchange(checkpointed_, ordered.last_message.index);
+  checkpointed_bytes_ = ordered.bytes;
   checkpointed_at_ = moment.now;
-
   // A restart must not make the same messages young again.
-  const std::string key = keys::Of(Kind::kCheckpoint, bytes);
-  if (std::string stored; first_of_boot && store_.Get(key, stored)) return;
+  if (std::string stored; first_of_boot && store_.Get(keys::Of(Kind::kCheckpoint, ordered.bytes), stored)) {
+    if (internal::Checkpoint old; ParseRecord(stored, old) && old.index() != 0) return;
+  }
   internal::Checkpoint checkpoint;
-  *checkpoint.mutable_delivered() = changes.ToRecord();
-  checkpoint.set_delivered_bytes(bytes);
-  checkpoint.set_wall_micros(moment.wall_micros);
-  out.Put(key, checkpoint.SerializeAsString());
+  checkpoint.set_index(checkpointed_.value());
+  checkpoint.set_bytes(ordered.bytes);
+  checkpoint.set_wall_micros(time->latest);
+  Put(checkpoint, out);
+  dropped_bytes_ = std::min(dropped_bytes_, ordered.bytes - 1);
 }
 
-bool Retention::Expired(const internal::Checkpoint& checkpoint, int64_t wall_micros) const {
-  return (config_.retain_bytes && logs_.delivered_bytes() - checkpoint.delivered_bytes() >= *config_.retain_bytes) ||
-         (config_.retain_age && Duration(wall_micros - checkpoint.wall_micros()) >= *config_.retain_age);
+bool Retention::PassOldest(Moment moment, Write& out) {
+  const Index index(oldest_->index());
+  if (index) {
+    if (index <= floor_.index() || decided_.prefix().InGap(index)) return true;
+    if (index > decided_.end().index || !OldestHasExpired(moment, out)) return false;
+    floor_.Raise(index, out);
+    return true;
+  }
+  const Frontier delivered = Frontier::FromRecord(oldest_->delivered()).value_or(Frontier());
+  if (logs_.floor().Covers(delivered)) return true;
+  if (!decided_.prefix().frontier.Covers(delivered) || !OldestHasExpired(moment, out)) return false;
+  floor_.RaiseWithinCut(delivered);
+  return true;
+}
+
+bool Retention::OldestHasExpired(Moment moment, Write& out) {
+  const uint64_t bytes = decided_.prefix().bytes;
+  if (config_.retain_bytes && bytes - std::min(bytes, oldest_->bytes()) >= *config_.retain_bytes) return true;
+  const std::optional<ClusterClock::Reading> time = config_.retain_age ? clock_.Read(moment) : std::nullopt;
+  if (!time) return false;
+  // A clock that was ahead when no third could outvote it would otherwise hold retention up for as long.
+  if (Duration(oldest_->wall_micros() - time->latest) > kLongestStep) {
+    oldest_->set_wall_micros(time->latest);
+    Put(*oldest_, out);
+  }
+  return Duration(time->earliest - oldest_->wall_micros()) >= *config_.retain_age;
+}
+
+Duration Retention::step_time() const {
+  return std::min(kLongestStep, config_.retain_age.value_or(Duration::max()) / kStepsPerLimit);
 }
 
 }  // namespace epochcast::core

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "core/broadcast/calls.h"
 #include "core/broadcast/publishing/own_log.h"
+#include "core/order/order.h"
 
 namespace epochcast::core {
 
@@ -25,37 +26,46 @@ struct Submission {
   std::string publisher;  // Empty for messages without identity.
   uint64_t number = 0;
   Frontier after;
+  Index after_index;
+  bool ordered = false;
+  std::optional<internal::FenceText> fence_text;  // Until it is resolved.
+  uint64_t fence = 0;
+  std::string headers;
 };
 
 // Decides what becomes of a submission's next messages: they join the own log, or are copies of known ones, or wait.
 class Admission {
  public:
+  enum class Wait { kNone, kForDeliveries, kForOrder };
   struct Verdict {
     std::optional<Acknowledgement> admitted;  // To give once it is committed.
-    // Otherwise why not. With `may_pass`, more deliveries may change that.
     absl::Status refusal;
-    bool may_pass = false;
+    Wait wait = Wait::kNone;
   };
 
-  Admission(const Config& config, const Logs& logs, OwnLog& own_log)
-      : config_(config), logs_(logs), own_log_(own_log) {}
+  Admission(const Config& config, const Logs& logs, const Order& order, OwnLog& own_log)
+      : config_(config), logs_(logs), order_(order), own_log_(own_log) {}
 
-  // Takes the messages that it admits off `submission`: as many as the open batch has room for, and at least one.
-  Verdict Admit(Submission& submission, Moment moment, Write& out);
+  // Takes the messages that it admits off `submission`: as many as the open batch has room for, and at least one. Only
+  // a node that has caught up can say that something does not exist, so one that waits needs a `round`.
+  Verdict Admit(Submission& submission, const CatchUpRounds::Ticket& round, Moment moment, Write& out);
 
  private:
-  bool Follows(const Frontier& after) const;
+  std::optional<Verdict> CheckAfter(const Submission& submission, bool caught_up) const;
   NumberedRun Reliable(const NumberedRun& run) const;
   std::optional<NumberedRun> FindCopy(const std::string& publisher, uint64_t number) const;
   std::optional<Verdict> CheckKey(Submission& submission) const;
-  std::optional<Verdict> CheckNumber(Submission& submission) const;
+  std::optional<Verdict> CheckNumber(Submission& submission, const CatchUpRounds::Ticket& round) const;
   Verdict Append(Submission& submission, Moment moment, Write& out);
+  uint64_t forgotten() const { return order_.prefix().era.forgotten(); }
 
   const Config& config_;
   const Logs& logs_;
+  const Order& order_;
   OwnLog& own_log_;
   // Recent publishers' highest numbers in the own log, so that the next in line needs no lookup.
   absl::flat_hash_map<std::string, uint64_t> last_numbers_;
+  uint64_t era_ = 0;  // In which those were noted.
 };
 
 }  // namespace epochcast::core

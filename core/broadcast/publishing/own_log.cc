@@ -1,27 +1,20 @@
 #include "core/broadcast/publishing/own_log.h"
 
 #include "absl/strings/str_cat.h"
+#include "core/broadcast/logs/origins.h"
 #include "core/coverage.h"
 #include "core/storage/records.h"
 
 namespace epochcast::core {
-namespace {
-
-// Random, since a counter could be lost with the disk. It fits a double exactly, and so any JSON reader.
-OriginId Mint(const Config& config) {
-  constexpr uint64_t kRandomBits = (uint64_t{1} << 48) - 1;
-  return OriginId((config.boot_id.value() & kRandomBits) << 4 | config.self.value());
-}
-
-}  // namespace
 
 OwnLog::OwnLog(const Config& config, const KeyValueReader& store, Membership& membership, Logs& logs,
-               const Copies& copies)
+               const Copies& copies, const OrderLog& order)
     : config_(config),
       membership_(membership),
       logs_(logs),
       copies_(copies),
-      index_(store),
+      order_(order),
+      index_(store, order),
       stored_origin_(LoadNumber(store, keys::Kind::kOwnOrigin)),
       recovered_length_(logs[stored_origin_].tip.seq) {}
 
@@ -32,11 +25,11 @@ void OwnLog::Claim(bool waiting, Instant now, NodeEffects& out) {
     origin_ = stored_origin_;
   } else {
     if (!waiting) return;
-    // Every origin stays in every cursor, so keeping one is worth a short wait after a start.
+    // Every origin stays in every table of logs, so keeping one is worth a short wait after a start.
     const Instant give_up_at = membership_.booted_at() + config_.lease / 2;
     if (stored_origin_ && now < give_up_at) return out.WakeBy(give_up_at);
     if (stored_origin_) Reached(RarePath::kOriginMinted);
-    origin_ = Mint(config_);
+    origin_ = MintOrigin(config_.boot_id, config_.self);
     PutNumber(keys::Kind::kOwnOrigin, origin_.value(), out.write);
   }
   uncommitted_.push_back(logs_[origin_].tip);
@@ -60,11 +53,28 @@ bool OwnLog::HasRoom() const {
   return log.tip.bytes - std::min(uncommitted_.front().bytes, log.synced.bytes) < config_.budgets.uncommitted_bytes;
 }
 
-Position OwnLog::Add(std::string_view topic, std::string_view publisher, uint64_t first_number, uint32_t count,
-                     std::string_view body, Moment moment, Write& out) {
+Position OwnLog::AddCommands(uint32_t count, std::string_view body, Moment moment, Write& out) {
+  Begin(/*commands=*/true, moment, out);
   const Position first{origin_, length() + 1};
-  open_.Add(topic, publisher, first_number, count, body);
-  if (!publisher.empty()) index_.Expect(publisher, {first, first_number, count});
+  open_.Add({}, count, body);
+  Seal(moment, out);
+  return first;
+}
+
+// A batch says what its origin knew when it admitted the messages, so it cannot span two eras.
+void OwnLog::Begin(bool commands, Moment moment, Write& out) {
+  const internal::Era& era = order_.decided().prefix().era;
+  if (open_.count() != 0 && (commands || stamp_.era != era.number())) Seal(moment, out);
+  stamp_ = {.era = era.number(), .forgotten_eras = era.forgotten(), .commands = commands};
+}
+
+Position OwnLog::Add(const RunFields& fields, uint32_t count, std::string_view body, Moment moment, Write& out) {
+  Begin(/*commands=*/false, moment, out);
+  const Position first{origin_, length() + 1};
+  open_.Add(fields, count, body);
+  if (!fields.publisher.empty()) {
+    index_.Expect(fields.publisher, {first, fields.first_number, count, fields.fence, stamp_.era});
+  }
   if (open_.bytes() >= config_.budgets.batch_bytes) Seal(moment, out);
   return first;
 }
@@ -81,8 +91,9 @@ void OwnLog::SealIfDiskIdle(Moment moment, Write& out) {
 }
 
 void OwnLog::Seal(Moment moment, Write& out) {
+  stamp_.wall_micros = moment.wall_micros;
   // Earlier batches of this log carry the rest of what was settled, and this one follows them.
-  BatchPtr batch = open_.Seal(origin_, logs_[origin_].tip, logs_.TakeNewlySettled(), moment.wall_micros);
+  BatchPtr batch = open_.Seal(origin_, logs_[origin_].tip, logs_.TakeNewlySettled(), stamp_);
   uncommitted_.push_back(EndOf(*batch));
   logs_.Append(std::move(batch), out);
 }

@@ -12,7 +12,8 @@ namespace epochcast::core {
 // than its origin does. The node goes on with it only once it is sure to have all of it, and otherwise starts another.
 class OwnLog {
  public:
-  OwnLog(const Config& config, const KeyValueReader& store, Membership& membership, Logs& logs, const Copies& copies);
+  OwnLog(const Config& config, const KeyValueReader& store, Membership& membership, Logs& logs, const Copies& copies,
+         const OrderLog& order);
 
   // Takes up the stored origin id if that has become safe. If it has not, and a publisher is `waiting`, mints one.
   void Claim(bool waiting, Instant now, NodeEffects& out);
@@ -26,8 +27,9 @@ class OwnLog {
   // What the open batch still takes. A payload is added whole.
   size_t BatchRoom() const { return config_.budgets.batch_bytes - open_.bytes(); }
   // Returns where the first of the messages lies.
-  Position Add(std::string_view topic, std::string_view publisher, uint64_t first_number, uint32_t count,
-               std::string_view body, Moment moment, Write& out);
+  Position Add(const RunFields& fields, uint32_t count, std::string_view body, Moment moment, Write& out);
+  // The same for commands, which get a batch to themselves.
+  Position AddCommands(uint32_t count, std::string_view body, Moment moment, Write& out);
   // Seals the open batch, unless the disk is busy with the one before. Then it can grow at no cost in time.
   void SealIfDiskIdle(Moment moment, Write& out);
 
@@ -37,18 +39,21 @@ class OwnLog {
 
  private:
   bool HoldsLongestTail();
+  void Begin(bool commands, Moment moment, Write& out);
   void Seal(Moment moment, Write& out);
 
   const Config& config_;
   Membership& membership_;
   Logs& logs_;
   const Copies& copies_;
+  const OrderLog& order_;
   RunIndex index_;
 
   const OriginId stored_origin_;
   const Seq recovered_length_;
   OriginId origin_;
   BatchBuilder open_;
+  Stamp stamp_;                      // Of the open batch.
   std::deque<LogMark> uncommitted_;  // The end of the committed prefix, and then of each batch after it.
 };
 

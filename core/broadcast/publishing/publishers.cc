@@ -1,7 +1,7 @@
 #include "core/broadcast/publishing/publishers.h"
 
 #include <algorithm>
-#include <span>
+#include <utility>
 
 #include "core/coverage.h"
 
@@ -11,18 +11,18 @@ namespace {
 // Each takes under 100 bytes on the wire, so a response stays far below gRPC's 4 MiB.
 constexpr size_t kMaxRunsPerResponse = 8192;
 
-std::vector<Acknowledgement> Joined(std::span<const Acknowledgement> runs) {
-  std::vector<Acknowledgement> joined;
-  for (const Acknowledgement& run : runs) {
-    Acknowledgement* last = joined.empty() ? nullptr : &joined.back();
-    if (last != nullptr && last->duplicate == run.duplicate &&
-        run.first == Position{last->first.origin, last->first.seq + last->count}) {
-      last->count += run.count;
-    } else {
-      joined.push_back(run);
-    }
+// A client that names fewer positions than this is spared the bytes of folding them.
+constexpr size_t kFewestToFold = 4;
+
+void Join(const Acknowledgement& run, std::vector<Acknowledgement>& runs) {
+  Acknowledgement* last = runs.empty() ? nullptr : &runs.back();
+  if (last != nullptr && last->duplicate == run.duplicate && last->fenced_out == run.fenced_out &&
+      run.first == Position{last->first.origin, last->first.seq + last->count} &&
+      run.first_index == (last->first_index ? last->first_index + last->count : Index())) {
+    last->count += run.count;
+  } else {
+    runs.push_back(run);
   }
-  return joined;
 }
 
 }  // namespace
@@ -66,14 +66,17 @@ void Publishers::EndAll(const absl::Status& status, BroadcastEffects& out) {
   turns_.clear();
   blocked_.clear();
   unacknowledged_.clear();
+  blocked_on_order_ = places_awaited_ = false;
 }
 
 void Publishers::Admit(bool news, Moment moment, BroadcastEffects& out) {
   if (!own_log_.origin()) return;
+  news |= std::exchange(acknowledged_since_admit_, false);
   // What a blocked call waits for may also come from another call, through the own log.
   if (std::exchange(length_seen_, own_log_.length()) != own_log_.length() || news) {
     turns_.insert(turns_.end(), blocked_.begin(), blocked_.end());
     blocked_.clear();
+    blocked_on_order_ = false;
   }
   const RunIndex& index = own_log_.index();
   for (size_t steps = 0, seeks_before = index.seeks(); !turns_.empty(); ++steps) {
@@ -88,27 +91,34 @@ void Publishers::Admit(bool news, Moment moment, BroadcastEffects& out) {
 }
 
 bool Publishers::TakeTurn(CallId call, Session& session, Moment moment, BroadcastEffects& out) {
-  // Duplicates take no room in the log, so nothing else bounds how many queue behind an uncommitted message.
-  if (session.uncommitted.size() >= 4 * kMaxRunsPerResponse && !Committed(session.uncommitted.front())) {
+  // Duplicates take no room in the log, and committed messages none while they wait for the order.
+  if (session.uncommitted.size() >= kMaxRunsPerResponse) {
     blocked_.push_back(call);
     return false;
   }
   Submission& submission = session.waiting.front();
-  Admission::Verdict verdict = admission_.Admit(submission, moment, out.write);
-  if (verdict.admitted) {
-    session.round.reset();
-    Expect(call, session, *verdict.admitted);
-    if (submission.count == 0) session.waiting.pop_front();
-  } else if (verdict.may_pass && !(session.round && session.round->reached())) {
-    // Only a node that has caught up can say that something does not exist.
+  const uint64_t number = submission.number;
+  Admission::Verdict verdict = admission_.Admit(submission, session.round, moment, out.write);
+  if (verdict.wait != Admission::Wait::kNone) {
     if (!session.round) session.round = rounds_.Start();
-    if (session.round->status().ok()) {
+    verdict.refusal = session.round->status();
+    if (verdict.refusal.ok()) {
       Reached(RarePath::kPublishAwaitedDelivery);
+      blocked_on_order_ |= verdict.wait == Admission::Wait::kForOrder;
       blocked_.push_back(call);
       return false;
     }
-    session.ending = session.round->status();
-    DropWaiting(session);
+  }
+  if (verdict.admitted) {
+    Admitted admitted{*verdict.admitted, order_.prefix().era.number()};
+    if (submission.ordered || submission.fence != 0) {
+      admitted.awaited =
+          std::make_unique<Awaited>(Awaited{submission.publisher, number, submission.fence, submission.ordered});
+    }
+    Expect(call, session, std::move(admitted));
+    session.round.reset();
+    session.named.Advance(submission.after);
+    if (submission.count == 0) session.waiting.pop_front();
   } else {
     session.ending = std::move(verdict.refusal);
     DropWaiting(session);
@@ -118,10 +128,11 @@ bool Publishers::TakeTurn(CallId call, Session& session, Moment moment, Broadcas
   return false;
 }
 
-void Publishers::Expect(CallId call, Session& session, const Acknowledgement& run) {
-  has_committed_runs_ |= run.duplicate;
+void Publishers::Expect(CallId call, Session& session, Admitted admitted) {
+  has_committed_runs_ |= admitted.run.duplicate;
+  places_awaited_ |= admitted.awaited != nullptr;
   if (session.uncommitted.empty()) unacknowledged_.push_back(call);
-  session.uncommitted.push_back(run);
+  session.uncommitted.push_back(std::move(admitted));
 }
 
 void Publishers::DropWaiting(Session& session) {
@@ -142,27 +153,64 @@ bool Publishers::Committed(const Acknowledgement& run) const {
 
 void Publishers::Acknowledge(BroadcastEffects& out) {
   const Seq committed = logs_[own_log_.origin()].committed;
-  const bool has_duplicates = std::exchange(has_committed_runs_, false);
-  if (std::exchange(committed_seen_, committed) == committed && !has_duplicates) return;
+  const Index ordered = order_.decided().end().index;
+  bool news = std::exchange(has_committed_runs_, false);
+  news |= std::exchange(committed_seen_, committed) != committed;
+  news |= std::exchange(ordered_seen_, ordered) != ordered && places_awaited_;
+  if (!news) return;
 
+  places_awaited_ = false;
   for (const CallId call : std::exchange(unacknowledged_, {})) {
     const auto found = sessions_.find(call);
     if (found == sessions_.end()) continue;
     Session& session = found->second;
-    std::vector<Acknowledgement>& runs = session.uncommitted;
-    const auto first_uncommitted = std::ranges::find_if_not(runs, [&](const auto& run) { return Committed(run); });
-    for (std::span<const Acknowledgement> rest(runs.begin(), first_uncommitted); !rest.empty();) {
-      const size_t count = std::min(rest.size(), kMaxRunsPerResponse);
-      out.Indicate(call, Acknowledged{roster_.cluster(), Joined(rest.first(count))});
-      rest = rest.subspan(count);
+    if (MayTurnStale(session.uncommitted.front().era, order_.horizon())) {
+      Close(call);
+      out.Indicate(
+          call,
+          Ended{absl::UnavailableError("the message has waited for so long that it may be dropped; send it again")});
+      continue;
     }
-    runs.erase(runs.begin(), first_uncommitted);
-    if (!runs.empty()) {
+    if (Acknowledged acknowledged{roster_.cluster(), TakeFinished(session)}; !acknowledged.runs.empty()) {
+      Fold(session, acknowledged);
+      out.Indicate(call, std::move(acknowledged));
+      acknowledged_since_admit_ = true;
+    }
+    if (!session.uncommitted.empty()) {
+      places_awaited_ |=
+          std::ranges::any_of(session.uncommitted, [](const Admitted& each) { return each.awaited != nullptr; });
       unacknowledged_.push_back(call);
     } else if (session.ending && session.waiting.empty()) {
       AfterRequest(call, session, out);
     }
   }
+}
+
+std::vector<Acknowledgement> Publishers::TakeFinished(Session& session) {
+  std::vector<Acknowledgement> runs;
+  while (!session.uncommitted.empty() && Committed(session.uncommitted.front().run)) {
+    auto& [run, era, awaited] = session.uncommitted.front();
+    const std::optional<Acknowledgement> outcome = awaited ? placement_.Judge(run, *awaited) : run;
+    if (!outcome) break;
+    Join(*outcome, runs);
+    if (outcome->count == run.count) {
+      session.uncommitted.pop_front();
+    } else {
+      run.first.seq = run.first.seq + outcome->count;
+      run.count -= outcome->count;
+      awaited->number += outcome->count;
+    }
+  }
+  return runs;
+}
+
+// So that what a client names as `after` does not grow with the origins that it has ever met.
+void Publishers::Fold(Session& session, Acknowledged& acknowledged) const {
+  if (session.named.size() < kFewestToFold) return;
+  Frontier unordered = session.named.Beyond(order_.prefix().frontier);
+  acknowledged.folded = session.named.Beyond(unordered);
+  acknowledged.folded_index = order_.prefix().last_message.index;
+  session.named = std::move(unordered);
 }
 
 }  // namespace epochcast::core

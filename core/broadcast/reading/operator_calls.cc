@@ -1,44 +1,89 @@
 #include "core/broadcast/reading/operator_calls.h"
 
-#include "core/broadcast/reading/cursor.h"
+#include <iterator>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
 
 namespace epochcast::core {
 
-absl::Status OperatorCalls::Open(CallId call, const Trim& trim) {
-  absl::StatusOr<Frontier> through = ResolveCursor(trim.before, Receipts::kRefused, roster_.founding());
-  if (through.ok()) operator_calls_[call] = {std::move(*through), rounds_.Start()};
-  return through.status();
+absl::Status OperatorCalls::Open(CallId call, const Trim& trim, const internal::Founding& founding) {
+  absl::StatusOr<Cursor> before = ResolveCursor(trim.before, Receipts::kRefused, founding);
+  if (before.ok()) calls_[call] = {std::move(*before), trim.force, rounds_.Start()};
+  return before.status();
+}
+
+absl::Status OperatorCalls::Open(CallId call, CatchUp /*catch_up*/) {
+  calls_[call].round = rounds_.Start();
+  return absl::OkStatus();
 }
 
 void OperatorCalls::EndAll(const absl::Status& status, BroadcastEffects& out) {
-  for (const auto& [call, pending] : std::exchange(operator_calls_, {})) out.Indicate(call, Ended{status});
+  for (const auto& [id, call] : std::exchange(calls_, {})) out.Indicate(id, Ended{status});
 }
 
-void OperatorCalls::Step(const absl::Status& following, BroadcastEffects& out) {
-  for (auto pending = operator_calls_.begin(); pending != operator_calls_.end();) {
-    std::optional<absl::Status> end = Advance(pending->first, pending->second, following, out);
-    if (end) out.Indicate(pending->first, Ended{std::move(*end)});
-    pending = end ? operator_calls_.erase(pending) : std::next(pending);
+void OperatorCalls::Step(const absl::Status& following, Instant now, BroadcastEffects& out) {
+  for (auto call = calls_.begin(); call != calls_.end();) {
+    std::optional<absl::Status> end = Advance(call->first, call->second, following, now, out);
+    if (end) out.Indicate(call->first, Ended{std::move(*end)});
+    call = end ? calls_.erase(call) : std::next(call);
   }
 }
 
-std::optional<absl::Status> OperatorCalls::Advance(CallId call, OperatorCall& pending, const absl::Status& following,
+std::optional<absl::Status> OperatorCalls::Advance(CallId id, Call& call, const absl::Status& following, Instant now,
                                                    BroadcastEffects& out) {
-  if (pending.round && pending.trim_through && logs_.delivered().Covers(*pending.trim_through)) {
-    logs_.RaiseFloor(*pending.trim_through);
-    // A floor that was already this high may itself be waiting for its sync.
-    pending.trimmed_in = logs_.floor_unrecorded() ? roster_.next_write() : roster_.next_write() - 1;
-    pending.round.reset();
+  if (!call.done_in && !order_.Covers(*call.round)) {
+    absl::Status status = following;
+    status.Update(call.round->status());
+    return status.ok() ? std::nullopt : std::optional(status);
   }
-  if (!pending.round) {
-    if (roster_.synced_write() < pending.trimmed_in) return std::nullopt;
-    out.Indicate(call, Page{.cursor = FormatCursor(roster_.cluster(), logs_.floor())});
+  if (!call.done_in && !call.trim_before) call.done_in = order_.decided().written_in();
+  if (!call.done_in) {
+    if (absl::Status status = StepTrim(call, now, out); !status.ok()) return status;
+  }
+  if (!call.done_in || writes_.synced() < *call.done_in) return std::nullopt;
+  if (call.trim_before) out.Indicate(id, Page{.cursor = FormatCursor(locator_.AtFloor().cursor)});
+  return absl::OkStatus();
+}
+
+// Finds the longest prefix of the order that the cursor covers, a turn's worth at a time, and makes that the floor.
+absl::Status OperatorCalls::StepTrim(Call& call, Instant now, BroadcastEffects& out) {
+  Locator::Found found = locator_.Locate(Start(*call.trim_before), call.round);
+  if (!found.ok() || !*found) return found.status();
+  (*found)->cursor.first_index = {};
+  Walk walk(logs_, order_.decided(), std::move(**found));
+  size_t steps = 0;
+  const bool stopped = walk.NextInOrder(steps, config_.budgets.steps_per_turn) || walk.at_end_of_order();
+  if (!stopped && walk.cursor().prefix != call.trim_before->prefix && !walk.cursor().ahead.empty()) {
+    call.trim_before = walk.cursor();
+    out.WakeBy(now);
     return absl::OkStatus();
   }
-  if (pending.round->reached()) return pending.trim_through ? NotInCluster("the cursor") : absl::OkStatus();
-  absl::Status status = following;
-  status.Update(pending.round->status());
-  return status.ok() ? std::nullopt : std::optional(status);
+  if (absl::Status clear = call.force ? absl::OkStatus() : CheckNamedCursors(walk); !clear.ok()) return clear;
+  const Frontier floor_before = logs_.floor();
+  floor_.Raise(walk.cursor().prefix.index, out.write);
+  floor_.RaiseWithinCut(walk.at().Within(walk.cut()));
+  // A floor that was already this high may itself be waiting for its sync.
+  call.done_in = logs_.floor() != floor_before || !out.write.empty() ? writes_.next() : writes_.next() - 1;
+  return absl::OkStatus();
+}
+
+absl::Status OperatorCalls::CheckNamedCursors(const Walk& trim) const {
+  const Index through = trim.cursor().prefix.index;
+  const Frontier within_cut = trim.at().Within(trim.cut());
+  std::optional<std::string> first;
+  size_t passed = 0;
+  order_.log().table().ForEach<internal::CursorRow>(RowKind::kCursor, [&](const std::string& name, const auto& row) {
+    const Cursor cursor = Cursor::FromRecord(row.cursor()).value_or(Cursor());
+    const Index index = cursor.prefix.index;
+    const bool already_passed = index < floor_.prefix().last_message.index;
+    if (already_passed || index > through || (index == through && cursor.ahead.Covers(within_cut))) return;
+    if (passed++ == 0) first = name;
+  });
+  if (!first) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the named cursor ", Quote(*first), passed > 1 ? absl::StrCat(" and ", passed - 1, " more have") : " has",
+      " not read that far; wait, or delete the cursor, or trim with --force"));
 }
 
 }  // namespace epochcast::core

@@ -3,42 +3,56 @@
 #include <map>
 #include <optional>
 
-#include "absl/status/status.h"
 #include "core/broadcast/calls.h"
-#include "core/broadcast/logs/logs.h"
-#include "core/broadcast/replication/catch_up.h"
+#include "core/broadcast/reading/walk.h"
 
 namespace epochcast::core {
 
-// The operator's calls that wait for deliveries: a trim, and the catching up before a backup.
+// The operator's calls that wait for the order and then for a sync: a trim, and the catching up before a backup.
 class OperatorCalls {
  public:
-  OperatorCalls(const Roster& roster, Logs& logs, CatchUpRounds& rounds)
-      : roster_(roster), logs_(logs), rounds_(rounds) {}
+  OperatorCalls(const Config& config, const WriteSequence& writes, const Logs& logs, const Order& order,
+                const Locator& locator, Floor& floor, CatchUpRounds& rounds)
+      : config_(config),
+        writes_(writes),
+        logs_(logs),
+        order_(order),
+        locator_(locator),
+        floor_(floor),
+        rounds_(rounds) {}
 
-  absl::Status Open(CallId call, const Trim& trim);
-  void Open(CallId call, CatchUp) { operator_calls_[call] = {.round = rounds_.Start()}; }
-  void Close(CallId call) { operator_calls_.erase(call); }
+  absl::Status Open(CallId call, const Trim& trim, const internal::Founding& founding);
+  absl::Status Open(CallId call, CatchUp);
+  void Close(CallId call) { calls_.erase(call); }
   void EndAll(const absl::Status& status, BroadcastEffects& out);
 
   // If `following` is not OK, it ends the calls that would have to wait for peers.
-  void Step(const absl::Status& following, BroadcastEffects& out);
+  void Step(const absl::Status& following, Instant now, BroadcastEffects& out);
+
+  bool empty() const { return calls_.empty(); }
 
  private:
-  struct OperatorCall {
-    std::optional<Frontier> trim_through;
-    CatchUpRounds::Ticket round;  // Null once only a sync is awaited.
-    WriteId trimmed_in;
+  struct Call {
+    std::optional<Cursor> trim_before;
+    bool force = false;
+    CatchUpRounds::Ticket round;
+    std::optional<WriteId> done_in;
   };
 
   // Returns the status that ends the call, if it ends.
-  std::optional<absl::Status> Advance(CallId call, OperatorCall& pending, const absl::Status& following,
+  std::optional<absl::Status> Advance(CallId id, Call& call, const absl::Status& following, Instant now,
                                       BroadcastEffects& out);
+  absl::Status StepTrim(Call& call, Instant now, BroadcastEffects& out);
+  absl::Status CheckNamedCursors(const Walk& trim) const;
 
-  const Roster& roster_;
-  Logs& logs_;
+  const Config& config_;
+  const WriteSequence& writes_;
+  const Logs& logs_;
+  const Order& order_;
+  const Locator& locator_;
+  Floor& floor_;
   CatchUpRounds& rounds_;
-  std::map<CallId, OperatorCall> operator_calls_;
+  std::map<CallId, Call> calls_;
 };
 
 }  // namespace epochcast::core

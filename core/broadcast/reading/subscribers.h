@@ -1,14 +1,14 @@
 #pragma once
 
+#include <cstddef>
 #include <deque>
 #include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "absl/status/status.h"
-#include "core/broadcast/calls.h"
+#include "core/broadcast/publishing/commands.h"
 #include "core/broadcast/reading/page_reader.h"
-#include "core/broadcast/replication/catch_up.h"
 
 namespace epochcast::core {
 
@@ -16,47 +16,71 @@ namespace epochcast::core {
 // but its cursor.
 class Subscribers {
  public:
-  Subscribers(const Config& config, const Roster& roster, const Logs& logs, const KeyValueReader& store,
-              CatchUpRounds& rounds)
-      : config_(config), roster_(roster), logs_(logs), index_(store), rounds_(rounds) {}
+  Subscribers(const Config& config, const KeyValueReader& store, const Logs& logs, const Order& order,
+              const Floor& floor, const Locator& locator, CatchUpRounds& rounds, Commands& commands)
+      : config_(config),
+        logs_(logs),
+        order_(order),
+        floor_(floor),
+        locator_(locator),
+        index_(store, order.log()),
+        rounds_(rounds),
+        commands_(commands) {}
 
   absl::Status Open(CallId call, const Subscribe& request);
   void OnNextPage(CallId call) { turns_.push_back(call); }
-  void Close(CallId call) { subscriptions_.erase(call); }
+  void Close(CallId call);
   void EndAll(const absl::Status& status, BroadcastEffects& out);
 
-  // `news` says that something was delivered or a round ended. If `following` is not OK, no more may come here, and it
-  // ends each call that has all there is.
-  void Serve(bool news, const absl::Status& following, Instant now, BroadcastEffects& out);
+  struct News {
+    bool for_all = false;  // Something was ordered, or a round ended.
+    bool delivered = false;
+  };
+  // If `following` is not OK, no more may come here, and it ends each call that has all there is.
+  void Serve(News news, const absl::Status& following, Instant now, BroadcastEffects& out);
 
   size_t size() const { return subscriptions_.size(); }
+  bool any_causal() const { return causal_ != 0; }
+  bool any_waits_for_order() const { return causal_ != size() || causal_awaits_order_; }
 
  private:
   struct Subscription {
     PageReader::Options options;
     bool follows = true;
-    std::optional<Frontier> from;  // Nothing for "now".
-    CatchUpRounds::Ticket round;   // Null once the caught-up mark is sent.
+    Start start;
+    std::string name;  // Until the named cursor has become the start.
+    Commands::Ticket creation;
+    Index name_generation;
+    CatchUpRounds::Ticket round;        // Null once the caught-up mark is sent.
+    CatchUpRounds::Ticket later_round;  // For finding its place again after that.
     std::optional<PageReader> reader;
+    bool skips_to_now = false;
     Instant progress_due = kLongAgo;
   };
 
-  // Each returns the status that ends the call, if it ends.
-  std::optional<absl::Status> Start(Subscription& subscription);
+  absl::Status LookUpName(Subscription& subscription);
+  absl::Status FindPlace(Subscription& subscription);
+  // Returns the status that ends the call, if it ends.
   std::optional<absl::Status> TakeTurn(CallId call, Subscription& subscription, const absl::Status& following,
                                        Instant now, BroadcastEffects& out);
-  absl::Status BelowFloor() const;
 
   const Config& config_;
-  const Roster& roster_;
   const Logs& logs_;
+  const Order& order_;
+  const Floor& floor_;
+  const Locator& locator_;
   const RunIndex index_;
   CatchUpRounds& rounds_;
+  Commands& commands_;
 
   std::map<CallId, Subscription> subscriptions_;
+  size_t causal_ = 0;
   // A call with room for a page is in one of these. They may still name calls that have closed.
   std::deque<CallId> turns_;
-  std::vector<CallId> idle_;
+  std::vector<CallId> awaiting_order_;
+  std::vector<CallId> awaiting_delivery_;
+  bool causal_awaits_order_ = false;
+  uint64_t installs_ = 0;
   Instant next_wake_ = kLongAgo;
   size_t steps_ = 0;  // Taken in this poll.
 };

@@ -1,21 +1,27 @@
 #include "core/broadcast/replication/replication.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "core/coverage.h"
 
 namespace epochcast::core {
 
 Replication::Replication(const Config& config, const KeyValueReader& store, Membership& membership, Logs& logs,
-                         Eraser& eraser)
+                         Copies& copies, ClusterClock& clock, Order& order)
     : config_(config),
       store_(store),
       membership_(membership),
       logs_(logs),
-      eraser_(eraser),
+      copies_(copies),
+      clock_(clock),
+      order_(order),
       table_(config.budgets.remembered_removals),
       feeds_(config, membership, logs, copies_),
       sources_(config, membership, logs, copies_),
-      floor_transfer_(config, logs) {}
+      snapshot_transfer_(config, membership.writes(), logs, order),
+      copiers_(config, membership, order),
+      pace_(2 * config.lease) {}
 
 void Replication::Receive(Slot from, internal::Replication&& message, Instant now, NodeEffects& out) {
   const Membership::Arrival arrival = membership_.Receive(from, message.envelope(), now, out);
@@ -23,6 +29,7 @@ void Replication::Receive(Slot from, internal::Replication&& message, Instant no
     copies_.Forget(from);
     table_.Forget(from);
     feeds_.Forget(from);
+    order_.Forget(from);
     conditions_[from] = {};
     ReviewAll();
   }
@@ -33,11 +40,15 @@ void Replication::Receive(Slot from, internal::Replication&& message, Instant no
   membership_.OnTableApplied(from, message.envelope(), now);
   for (const internal::LogEntry& entry : message.logs()) copies_.Record(from, entry);
   if (message.listening() && !conditions_[from].listening) membership_.Owe(SlotSet::Of(from));
-  conditions_[from] = {message.listening(), message.room(), message.disk_free_bytes(), message.kept_bytes()};
+  conditions_[from] = {message.listening(), message.room(), message.disk_free_bytes(), message.kept_bytes(),
+                       message.settled_bytes()};
+  clock_.OnReport(from, message.wall_micros(), now);
+  order_.Receive(from, *message.mutable_order(), now);
+  copiers_.OnMessage(from, message, now);
 
   for (internal::Batch& batch : *message.mutable_batches()) Accept(from, batch, now, out);
-  if (message.has_floor_part()) floor_transfer_.OnPart(from, message.floor_part(), out);
-  if (message.has_floor_request()) floor_requests_[from] = message.floor_request();
+  if (message.has_snapshot_part()) snapshot_transfer_.OnPart(from, message.snapshot_part(), out);
+  if (message.has_snapshot_request()) snapshot_requests_[from] = message.snapshot_request();
 }
 
 void Replication::Accept(Slot from, internal::Batch& batch, Instant now, NodeEffects& out) {
@@ -93,6 +104,9 @@ void Replication::Review(Instant now) {
     feeds_.Review(origin, origin == own_origin_);
     if (origin != own_origin_) sources_.Review(origin, now);
   }
+  uint64_t furthest = 0;
+  for (const Slot peer : membership_.current()) furthest = std::max(furthest, conditions_[peer].settled_bytes);
+  pace_.Step(logs_.settled_bytes(), furthest, now);
 }
 
 // Those who wait for the change hear at once. For the rest it rides on the next message, which spares most of the
@@ -112,15 +126,17 @@ void Replication::Announce(OriginId origin) {
   }));
 }
 
-void Replication::Send(Instant now, BroadcastEffects& out) {
+void Replication::Send(Moment moment, BroadcastEffects& out) {
+  const Instant now = moment.now;
   if (conditions_[config_.self].room != internal::ROOM_NONE) sources_.Step(now, out);
   for (const OriginId origin : sources_.TakeChanged()) {
     table_.Changed(origin);
     membership_.Owe(membership_.hears());
   }
-  const Slot floor_source = sources_.FloorSource(now);
-  const std::optional<internal::FloorRequest> floor_request = floor_transfer_.Step(floor_source, now);
-  if (floor_request) membership_.Owe(SlotSet::Of(floor_source));
+  const Slot order_source = order_.SnapshotSource(now);
+  const Slot snapshot_source = order_source ? order_source : sources_.SnapshotSource(now);
+  const std::optional<internal::SnapshotRequest> snapshot_request = snapshot_transfer_.Step(snapshot_source, now);
+  if (snapshot_request) membership_.Owe(SlotSet::Of(snapshot_source));
 
   const SlotSet due = membership_.TakeDue(now, out);
   if (!membership_.roster().booted()) return;
@@ -128,30 +144,31 @@ void Replication::Send(Instant now, BroadcastEffects& out) {
     const bool takes_batches = membership_.current().contains(peer) && conditions_[peer].room != internal::ROOM_NONE;
     std::vector<BatchPtr> batches;
     if (takes_batches && feeds_.Take(peer, batches)) out.WakeBy(now);
-    const bool serves_floor = floor_requests_[peer] && CanServeFloor(logs_);
-    if (batches.empty() && !due.contains(peer) && !serves_floor) continue;
+    const bool serves_snapshot = snapshot_requests_[peer] && CanServeSnapshot(logs_, order_.decided());
+    if (batches.empty() && !due.contains(peer) && !serves_snapshot) continue;
 
-    OutgoingReplication outgoing = Compose(peer, std::move(batches));
-    if (floor_request && peer == floor_source) *outgoing.message.mutable_floor_request() = *floor_request;
-    if (serves_floor) {
-      const auto request = std::exchange(floor_requests_[peer], std::nullopt);
-      *outgoing.message.mutable_floor_part() = ServeFloor(*request, logs_, store_, config_.budgets.steps_per_turn);
-      // The peer also needs time to start reading from these bases.
-      eraser_.HoldUntil(now + config_.lease);
+    OutgoingReplication outgoing = Compose(peer, std::move(batches), moment);
+    if (snapshot_request && peer == snapshot_source) *outgoing.message.mutable_snapshot_request() = *snapshot_request;
+    if (serves_snapshot) {
+      const auto request = std::exchange(snapshot_requests_[peer], std::nullopt);
+      *outgoing.message.mutable_snapshot_part() = ServeSnapshot(*request, config_, logs_, order_.decided(), store_);
     }
     out.Send(peer, std::move(outgoing));
   }
 }
 
-OutgoingReplication Replication::Compose(Slot to, std::vector<BatchPtr> batches) {
+OutgoingReplication Replication::Compose(Slot to, std::vector<BatchPtr> batches, Moment moment) {
   OutgoingReplication outgoing{.batches = std::move(batches)};
   internal::Replication& message = outgoing.message;
+  order_.Report(to, membership_.next_serial(), *message.mutable_order());
   membership_.Address(to, *message.mutable_envelope());
   const Condition& condition = conditions_[config_.self];
   message.set_listening(condition.listening);
   message.set_room(condition.room);
   message.set_disk_free_bytes(condition.disk_free_bytes);
   message.set_kept_bytes(condition.kept_bytes);
+  message.set_settled_bytes(condition.settled_bytes);
+  message.set_wall_micros(moment.wall_micros);
 
   table_.Send(to, membership_.hears().contains(to), *message.mutable_span(), [&](OriginId origin) {
     const Log& log = logs_[origin];

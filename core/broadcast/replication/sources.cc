@@ -63,7 +63,7 @@ void Sources::Step(Instant now, NodeEffects& out) {
   }
 }
 
-Slot Sources::FloorSource(Instant now) const {
+Slot Sources::SnapshotSource(Instant now) const {
   for (const auto& [origin, lag] : behind_) {
     if (lag.unsupplied_since > now - config_.lease) continue;
     // The lowest base loses the least. A stalled peer may be unable to pass its own on.

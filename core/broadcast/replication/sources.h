@@ -24,8 +24,8 @@ class Sources {
 
   // 0 means the origin.
   Slot operator[](OriginId origin) const;
-  // A peer to take a floor from, if for a lease some log has gone on only above every peer's base.
-  Slot FloorSource(Instant now) const;
+  // A peer to take a snapshot from, if for a lease some log has gone on only above every peer's base.
+  Slot SnapshotSource(Instant now) const;
   bool behind() const { return !behind_.empty(); }
   // The logs whose source changed since the last call.
   absl::btree_set<OriginId> TakeChanged() { return std::exchange(changed_, {}); }

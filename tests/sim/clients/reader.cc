@@ -1,5 +1,7 @@
 #include "tests/sim/clients/reader.h"
 
+#include <algorithm>
+
 #include "core/broadcast/reading/cursor.h"
 #include "service/driver/translate.h"
 
@@ -13,9 +15,12 @@ Reader::Reader(Setup setup, Habits habits)
   BeginLog();
 }
 
-bool Reader::Reached(const core::Frontier& frontier) const {
+bool Reader::Reached(const core::Prefix& order) const {
   const auto cursor = core::ParseCursor(resume_.cursor());
-  return cursor.ok() && cursor->frontier.Covers(frontier);
+  return cursor.ok() && std::ranges::all_of(order.logs, [&](const auto& log) {
+           return log.second.message_index <= cursor->prefix.index ||
+                  cursor->ahead[log.first] >= log.second.message_seq;
+         });
 }
 
 void Reader::Hurry() {
@@ -54,11 +59,12 @@ void Reader::Advance() {
   log().resumptions.push_back({node.name(), log().deliveries.size()});
   asked_ = world_.now();
   owes_next_page_ = false;
-  Open(node.replicate(), call_, service::ToCore(resume_.OnStreamOpened()),
-       [this](const core::BroadcastIndication& event) {
-         const auto* page = std::get_if<core::Page>(&event);
-         page != nullptr ? OnPage(*page) : OnEnded(std::get<core::Ended>(event).status);
-       });
+  core::Subscribe request = service::ToCore(resume_.OnStreamOpened());
+  request.causal = world_.random().Chance(habits_.causality);
+  Open(node.replicate(), call_, std::move(request), [this](const core::BroadcastIndication& event) {
+    const auto* page = std::get_if<core::Page>(&event);
+    page != nullptr ? OnPage(*page) : OnEnded(std::get<core::Ended>(event).status);
+  });
 }
 
 void Reader::OnPage(const core::Page& page) {
@@ -83,8 +89,9 @@ void Reader::OnPage(const core::Page& page) {
 }
 
 bool Reader::Take(const v1::Deliver& deliver, const std::string& cursor_stem) {
-  world_.Trace(name(), "reads ", deliver.payload(), " at ", deliver.origin(), ":", deliver.seq());
-  log().deliveries.push_back({deliver.payload(), deliver.topic()});
+  world_.Trace(name(), "reads ", deliver.payload(), " at ", deliver.origin(), ":", deliver.seq(), " index ",
+               deliver.index());
+  log().deliveries.push_back({deliver.payload(), deliver.topic(), deliver.index()});
   if (habits_.publisher != nullptr) habits_.publisher->NoteRead(deliver, {log_, log().deliveries.size()});
   if (!world_.random().Chance(habits_.restlessness)) return true;
   Restart(client::CompleteStem(cursor_stem, deliver.seq()));

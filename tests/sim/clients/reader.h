@@ -20,13 +20,14 @@ class Reader final : public Client {
     Duration longest_think = 100us;  // Over one response.
     // The chance, at each message, that it exits and starts again from that message's cursor.
     double restlessness = 0;
+    double causality = 0;            // The chance that a stream is a causal one.
     Publisher* publisher = nullptr;  // Of the same client.
   };
 
   Reader(Setup setup, Habits habits);
 
-  // It has read all that `frontier` covers.
-  bool Reached(const core::Frontier& frontier) const;
+  // It has read every message of `order`.
+  bool Reached(const core::Prefix& order) const;
   bool finished() const { return !habits_.follows && resume_.finished(); }
   // From now on it reads as fast as it can.
   void Hurry();

@@ -173,7 +173,11 @@ class Drill {
     users_.Rest(true);
     world_.RunUntil([this] { return users_.idle(); }, 10s);
     users_.OutliveKeys();
-    operator_.Doze(kDay + 1h);
+    // Keys are forgotten some eras after their messages, and an era passes only while the nodes are awake.
+    for (const Duration span : {2h, 2h, 2h, 2h, 2h, 2h, 25h}) {
+      operator_.Doze(span);
+      world_.RunFor(random_.Between(200ms, 1200ms));
+    }
     users_.Rest(false);
     world_.RunFor(2s);
   }

@@ -19,7 +19,7 @@ using ::testing::UnorderedElementsAreArray;
 
 const std::string kFive = "ABCDE";
 
-TEST(Broadcast, S10EachMessageArrivesOnceEverywhere) {
+TEST(Broadcast, EachMessageArrivesOnceEverywhere) {
   for (const std::string senders : {"A", "AB", "ABCDE"}) {
     SimCluster cluster({.nodes = 5});
     std::vector<std::string> sent;
@@ -30,7 +30,7 @@ TEST(Broadcast, S10EachMessageArrivesOnceEverywhere) {
   }
 }
 
-TEST(Broadcast, S10OnePayloadTwiceIsTwoMessages) {
+TEST(Broadcast, OnePayloadTwiceIsTwoMessages) {
   SimCluster cluster({.nodes = 5});
   cluster.Broadcast('A', "again");
   cluster.Broadcast('A', "again");
@@ -39,7 +39,7 @@ TEST(Broadcast, S10OnePayloadTwiceIsTwoMessages) {
   for (const char node : kFive) EXPECT_THAT(cluster.Delivered(node), ElementsAre("again", "again"));
 }
 
-TEST(Broadcast, S11MembersThatReturnDeliverWhatTheyMissed) {
+TEST(Broadcast, MembersThatReturnDeliverWhatTheyMissed) {
   SimCluster cluster({.nodes = 5});
   cluster.Crash("DE");
   cluster.Await(cluster.Broadcast('A', "one"));
@@ -51,7 +51,7 @@ TEST(Broadcast, S11MembersThatReturnDeliverWhatTheyMissed) {
   for (const char node : {'D', 'E'}) EXPECT_THAT(cluster.Delivered(node), ElementsAre("one", "two"));
 }
 
-TEST(Broadcast, S12AMessageOutlivesTheOnlyNodeThatDeliveredIt) {
+TEST(Broadcast, AMessageOutlivesTheOnlyNodeThatDeliveredIt) {
   for (uint64_t seed = 1; seed <= 30; ++seed) {
     SCOPED_TRACE(seed);
     SimCluster cluster({.nodes = 5}, seed);
@@ -73,7 +73,7 @@ TEST(Broadcast, S12AMessageOutlivesTheOnlyNodeThatDeliveredIt) {
   }
 }
 
-TEST(Broadcast, S13WhatWasDeliveredIsThereBeforeAnyTraffic) {
+TEST(Broadcast, WhatWasDeliveredIsThereBeforeAnyTraffic) {
   SimCluster cluster({.nodes = 5});
   cluster.Broadcast('A', "hello");
   cluster.RunUntilQuiet();
@@ -85,7 +85,7 @@ TEST(Broadcast, S13WhatWasDeliveredIsThereBeforeAnyTraffic) {
   EXPECT_THAT(cluster.Delivered('B'), ElementsAre("hello"));
 }
 
-TEST(Broadcast, S14AllAgreeOnAMessageWhoseSenderCrashed) {
+TEST(Broadcast, AllAgreeOnAMessageWhoseSenderCrashed) {
   std::set<size_t> outcomes;
   for (uint64_t seed = 1; seed <= 40; ++seed) {
     SCOPED_TRACE(seed);
@@ -107,7 +107,7 @@ TEST(Broadcast, S14AllAgreeOnAMessageWhoseSenderCrashed) {
   EXPECT_THAT(outcomes, ElementsAre(0, 1));
 }
 
-TEST(Broadcast, S14AReceiverThatDiesInAWriteStillDelivers) {
+TEST(Broadcast, AReceiverThatDiesInAWriteStillDelivers) {
   SimCluster cluster({.nodes = 5});
   cluster.RunFor(3s);
   cluster['B'].CrashDuringNextWrite(core::Lane::kReplicate);
@@ -121,7 +121,7 @@ TEST(Broadcast, S14AReceiverThatDiesInAWriteStillDelivers) {
   for (const char node : kFive) EXPECT_THAT(cluster.Delivered(node), ElementsAre("hello"));
 }
 
-TEST(Broadcast, S15MessagesAroundARestartHaveDifferentIdentities) {
+TEST(Broadcast, MessagesAroundARestartHaveDifferentIdentities) {
   // With a member down, the sender cannot learn how much of its log there is.
   for (const char* down : {"", "E"}) {
     SimCluster cluster({.nodes = 5});
@@ -140,7 +140,7 @@ TEST(Broadcast, S15MessagesAroundARestartHaveDifferentIdentities) {
   }
 }
 
-TEST(Broadcast, S15AnOriginGoesOnOnlyAfterTheTailThatItForgot) {
+TEST(Broadcast, AnOriginGoesOnOnlyAfterTheTailThatItForgot) {
   // One message per round trip, so that pulling the tail takes longer than asking for its length.
   SimCluster cluster({.nodes = 5, .config = {.budgets = {.batch_bytes = 1, .feed_bytes = 1}}});
   cluster.Await(cluster.Broadcast('A', "before"));
@@ -160,7 +160,7 @@ TEST(Broadcast, S15AnOriginGoesOnOnlyAfterTheTailThatItForgot) {
   for (const char node : kFive) EXPECT_EQ(cluster.Delivered(node), expected);
 }
 
-TEST(Broadcast, S16NothingIsDeliveredWithoutAMajority) {
+TEST(Broadcast, NothingIsDeliveredWithoutAMajority) {
   for (const int nodes : {4, 5}) {
     SimCluster cluster({.nodes = nodes});
     cluster.Crash(kFive.substr(2, nodes - 2));
@@ -175,7 +175,7 @@ TEST(Broadcast, S16NothingIsDeliveredWithoutAMajority) {
   }
 }
 
-TEST(Broadcast, S17TenTimesTheMessagesTakeAtMostTenTimesTheWrites) {
+TEST(Broadcast, TenTimesTheMessagesTakeAtMostTenTimesTheWrites) {
   const auto writes_for = [](int messages) {
     SimCluster cluster({.nodes = 5});
     for (int i = 0; i < messages; ++i) cluster.Await(cluster.Broadcast('A', "hello"));

@@ -56,7 +56,7 @@ class FourMembers : public SimCluster {
 
 auto Refusals() { return core::rare_path_counts[static_cast<size_t>(core::RarePath::kEventualLeaderJumped)]; }
 
-TEST(Eventual, S1WithoutFaultsThereIsOneEpochUnderTheHighestRank) {
+TEST(Eventual, WithoutFaultsThereIsOneEpochUnderTheHighestSlot) {
   const auto refusals = Refusals();
   FourMembers cluster;
   cluster.RunFor(20 * kTimeout);
@@ -65,7 +65,7 @@ TEST(Eventual, S1WithoutFaultsThereIsOneEpochUnderTheHighestRank) {
   EXPECT_EQ(Refusals(), refusals);
 }
 
-TEST(Eventual, S2EachCrashHandsOverToTheNextRank) {
+TEST(Eventual, EachCrashHandsOverToTheNextSlot) {
   FourMembers cluster;
 
   cluster.Crash("D");
@@ -83,7 +83,7 @@ TEST(Eventual, S2EachCrashHandsOverToTheNextRank) {
 }
 
 // The cluster checks E1 itself.
-TEST(Eventual, S3HeavyLossBringsDisagreementButNoTimestampFalls) {
+TEST(Eventual, HeavyLossBringsDisagreementButNoTimestampFalls) {
   int disagreeing_seeds = 0;
   for (uint64_t seed = 1; seed <= 20; ++seed) {
     FourMembers cluster(seed);
@@ -97,7 +97,7 @@ TEST(Eventual, S3HeavyLossBringsDisagreementButNoTimestampFalls) {
   EXPECT_GT(disagreeing_seeds, 0);
 }
 
-TEST(Eventual, S4ASettledClusterSendsAtASteadyRateAndWritesNothing) {
+TEST(Eventual, ASettledClusterSendsAtASteadyRateAndWritesNothing) {
   FourMembers cluster;
   cluster.RunFor(5s);
   double bytes = 0;
@@ -120,7 +120,7 @@ TEST(Eventual, S4ASettledClusterSendsAtASteadyRateAndWritesNothing) {
   EXPECT_EQ(writes(), writes_before);
 }
 
-TEST(Eventual, S5AHealedSplitEndsInOneHigherEpoch) {
+TEST(Eventual, AHealedSplitEndsInOneHigherEpoch) {
   FourMembers cluster;
   cluster.Cut("AB", "CD");
   cluster.Cut("C", "D");
@@ -135,7 +135,7 @@ TEST(Eventual, S5AHealedSplitEndsInOneHigherEpoch) {
   EXPECT_TRUE(cluster.NothingChangesFor(10 * kTimeout));
 }
 
-TEST(Eventual, S6AHigherReportDrawsOneOfferAboveIt) {
+TEST(Eventual, AHigherReportDrawsOneOfferAboveIt) {
   FourMembers cluster;
   cluster.Crash("A");
   Records records = cluster['A'].disk().synced();
@@ -149,11 +149,11 @@ TEST(Eventual, S6AHigherReportDrawsOneOfferAboveIt) {
   cluster['A'].disk().Stall(kTimeout / 2);
   cluster.RunFor(10 * kTimeout);
 
-  EXPECT_THAT(cluster.Started('D'), ElementsAre(4, 104));
+  EXPECT_THAT(cluster.Started('D'), ElementsAre(4, 116));
   EXPECT_TRUE(cluster.AgreeOn('D', "ABCD"));
 }
 
-TEST(Eventual, S7OneCutLinkDoesNotMakeTimestampsClimb) {
+TEST(Eventual, OneCutLinkDoesNotMakeTimestampsClimb) {
   for (const char* cut_from_d : {"A", "C"}) {
     SCOPED_TRACE(cut_from_d);
     FourMembers cluster;
@@ -166,7 +166,7 @@ TEST(Eventual, S7OneCutLinkDoesNotMakeTimestampsClimb) {
   }
 }
 
-TEST(Eventual, S8AnEpochIsWrittenOnceBeforeItIsShown) {
+TEST(Eventual, AnEpochIsWrittenOnceBeforeItIsShown) {
   FourMembers cluster;
   Disk& disk = cluster['A'].disk();
   const size_t puts = disk.puts(core::keys::Kind::kEventualTs);
@@ -183,7 +183,7 @@ TEST(Eventual, S8AnEpochIsWrittenOnceBeforeItIsShown) {
   EXPECT_EQ(disk.puts(core::keys::Kind::kEventualTs), puts + 1);
 }
 
-TEST(Eventual, S8DyingDuringTheWriteShowsNothing) {
+TEST(Eventual, DyingDuringTheWriteShowsNothing) {
   FourMembers cluster;
   cluster.Crash("D");
   cluster.RunFor(kTimeout / 2);
@@ -198,7 +198,7 @@ TEST(Eventual, S8DyingDuringTheWriteShowsNothing) {
   EXPECT_EQ(cluster.StoredTs('A'), 4);
 }
 
-TEST(Eventual, S9ARestartedFollowerKeepsItsEpoch) {
+TEST(Eventual, ARestartedFollowerKeepsItsEpoch) {
   FourMembers cluster;
   cluster.Crash("A");
   cluster.Start("A");
@@ -208,14 +208,14 @@ TEST(Eventual, S9ARestartedFollowerKeepsItsEpoch) {
   EXPECT_THAT(cluster.Started('A'), ElementsAre(4));
 }
 
-TEST(Eventual, S9ARestartedLeaderNeverEntersATimestampTwice) {
+TEST(Eventual, ARestartedLeaderNeverEntersATimestampTwice) {
   FourMembers cluster;
   for (int restart = 0; restart < 3; ++restart) {
     cluster.Crash("D");
     cluster.Start("D");
     cluster.RunFor(4 * kTimeout);
   }
-  EXPECT_THAT(cluster.Started('D'), ElementsAre(4, 8, 12, 16));
+  EXPECT_THAT(cluster.Started('D'), ElementsAre(4, 20, 36, 52));
 }
 
 }  // namespace

@@ -19,6 +19,12 @@ StoredLogs::StoredLogs(const Records& records) {
   });
 }
 
+core::Prefix StoredOrder(const Records& records) {
+  const core::Config config;
+  const core::WriteSequence writes;
+  return core::DecidedLog(config, records, writes).prefix();
+}
+
 Cluster::Cluster(World& world, const ClusterOptions& options)
     : world_(world),
       network_(world, SlotSet::FromBits((1U << options.nodes) - 1), options.weather,
@@ -28,6 +34,12 @@ Cluster::Cluster(World& world, const ClusterOptions& options)
   for (const Slot self : config.everyone()) {
     config.self = self;
     Connect(nodes_.emplace_back(world, config, options.disk, options.clocks_drift));
+    nodes_.back().on_exit = [this, self] {
+      for (const Slot peer : everyone() - SlotSet::Of(self)) {
+        if (!network_.IsCut(self, peer))
+          (*this)[peer].replicate().Input([self](auto& driver) { driver.core().OnLinkDown(self); });
+      }
+    };
   }
 }
 
@@ -62,12 +74,16 @@ void Cluster::Start(SlotSet slots) {
 
 bool Cluster::Converged() const {
   std::optional<core::Frontier> common;
-  return std::ranges::all_of(nodes_, [&](const Node& node) {
+  const auto has_ordered_all = [&](const Node& node) {
+    return !node.running() || StoredOrder(node.disk().synced()).frontier == *common;
+  };
+  const bool delivered_all = std::ranges::all_of(nodes_, [&](const Node& node) {
     if (!node.running()) return true;
     const StoredLogs logs(node.disk().synced());
     if (!common) common = logs.tips;
     return !node.disk().busy(core::Lane::kReplicate) && logs.tips == *common && logs.delivered == *common;
   });
+  return delivered_all && std::ranges::all_of(nodes_, has_ordered_all);
 }
 
 template <class Core>

@@ -26,6 +26,9 @@ struct StoredLogs {
   core::Frontier tips;
 };
 
+// What a store holds of the decided order.
+core::Prefix StoredOrder(const Records& records);
+
 // Nodes on a network. It fails the world if a node tells a client what the disks do not yet bear out.
 class Cluster {
  public:
@@ -45,7 +48,7 @@ class Cluster {
   void Start(SlotSet slots);
   // Another machine, empty and not yet started, that is given a member's name and gets all that is sent to it.
   Node& AddRival(Slot slot);
-  // The running nodes have delivered the same, and hold nothing else.
+  // The running nodes have delivered and ordered the same, and hold nothing else.
   bool Converged() const;
 
   // They see every message as it is sent.

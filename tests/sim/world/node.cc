@@ -38,6 +38,7 @@ void Node::Crash(Disk::Unsynced unsynced) {
   control_.Kill(patience);
   replicate_.Kill(patience);
   disk_.Crash(unsynced);
+  if (unsynced == Disk::Unsynced::kKept) on_exit();
   lanes_stopping_ = 0;
   planned_crash_.reset();
 }

@@ -67,6 +67,9 @@ class Node final : private Machine {
   Disk& disk() { return disk_; }
   const Disk& disk() const { return disk_; }
 
+  // The process has ended on a machine that lives, which closes its connections.
+  std::function<void()> on_exit = [] {};
+
  private:
   core::Moment Now() const override;
   Time When(core::Instant instant) const override;

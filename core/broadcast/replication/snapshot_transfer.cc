@@ -1,0 +1,144 @@
+#include "core/broadcast/replication/snapshot_transfer.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/coverage.h"
+#include "core/storage/records.h"
+
+namespace epochcast::core {
+
+using keys::Kind;
+
+namespace {
+
+constexpr std::array kKinds = {Kind::kRow, Kind::kRefusal, Kind::kRun};  // In the order of their keys.
+// A part costs a round trip, and a record far less than a step of other work.
+constexpr size_t kRecordsPerStep = 8;
+
+using Bases = std::map<OriginId, LogMark>;
+
+// The batches follow the entries off the disk, except within the cut.
+Bases BasesOf(const Logs& logs, const DecidedLog& decided) {
+  Bases bases;
+  for (const auto& [origin, log] : logs.all()) {
+    const LogMark& ordered = decided.base()[origin].end;
+    if (ordered.seq || log.base.seq) bases[origin] = ordered.seq > log.base.seq ? ordered : log.base;
+  }
+  return bases;
+}
+
+bool Belongs(Kind kind, std::string_view key, std::string_view value, const Bases& bases, const KeyValueReader& store) {
+  if (kind == Kind::kRow) return true;
+  Position first{OriginId(keys::NumberIn(key)), Seq(keys::NumberIn(key, 1))};
+  if (kind == Kind::kRun) {
+    first = {keys::ParseRun(key).value_or(keys::Run()).origin,
+             Seq(Decode<internal::RunRecord>(store, key, value).first_seq())};
+  }
+  const auto base = bases.find(first.origin);
+  return base != bases.end() && first.seq <= base->second.seq;
+}
+
+bool IsWellFormed(const internal::TableRow& record) {
+  if (keys::ParseRun(record.key())) return ParseRow<internal::RunRecord>(record.value()).has_value();
+  return record.key().starts_with(keys::Of(Kind::kRefusal)) && ParseRow<internal::RefusedSpan>(record.value());
+}
+
+}  // namespace
+
+bool CanServeSnapshot(const Logs& logs, const DecidedLog& decided) {
+  return decided.base_is_synced() && std::ranges::all_of(logs.all(), [](const auto& entry) {
+           return entry.second.base.seq <= entry.second.synced.seq;
+         });
+}
+
+internal::SnapshotPart ServeSnapshot(const internal::SnapshotRequest& request, const Config& config, const Logs& logs,
+                                     const DecidedLog& decided, const KeyValueReader& store) {
+  const Bases bases = BasesOf(logs, decided);
+  internal::SnapshotPart part;
+  part.set_resume_key(request.resume_key());
+  part.set_version(decided.base().end.checksum);
+  for (const auto& [origin, mark] : bases) part.set_version(part.version() + mark.checksum);
+
+  size_t records = 0;
+  size_t bytes = 0;
+  for (const Kind kind : kKinds) {
+    if (request.resume_key() >= keys::Past(kind) || !part.next_key().empty()) continue;
+    store.Scan(
+        keys::Of(kind), std::max(request.resume_key(), keys::Of(kind)),
+        [&](std::string_view key, std::string_view value) {
+          if (records++ == kRecordsPerStep * config.budgets.steps_per_turn || bytes >= config.budgets.page_bytes) {
+            part.mutable_next_key()->assign(key);
+          } else if (Belongs(kind, key, value, bases, store)) {
+            internal::TableRow& record = *part.add_records();
+            record.mutable_key()->assign(key);
+            record.mutable_value()->assign(value);
+            bytes += key.size() + value.size();
+          }
+          return part.next_key().empty();
+        });
+  }
+  if (!part.next_key().empty()) return part;
+
+  *part.mutable_base() = decided.base().ToRecord();
+  for (const auto& [origin, mark] : bases) {
+    internal::SnapshotPart::Base& base = *part.add_bases();
+    base.set_origin(origin.value());
+    mark.ToRecord(*base.mutable_mark());
+  }
+  return part;
+}
+
+std::optional<internal::SnapshotRequest> SnapshotTransfer::Step(Slot source, Instant now) {
+  if (std::exchange(source_, source) != source) Restart();
+  if (!source_ || now < ask_at_) return std::nullopt;
+  // On a slow link the part may only be under way, and each request puts another behind it.
+  patience_ = ask_at_ == kLongAgo ? config_.lease / 2 : std::min(2 * patience_, 4 * config_.lease);
+  ask_at_ = now + patience_;
+  internal::SnapshotRequest request;
+  request.set_resume_key(resume_key_);
+  return request;
+}
+
+void SnapshotTransfer::OnPart(Slot from, const internal::SnapshotPart& part, NodeEffects& out) {
+  if (from != source_ || part.resume_key() != resume_key_) return;
+  if (std::exchange(version_, part.version()) != part.version() && !resume_key_.empty()) return Restart();
+  for (const internal::TableRow& record : part.records()) {
+    if (record.key().starts_with(keys::Of(Kind::kRow))) {
+      rows_[record.key().substr(1)] = record.value();
+    } else if (IsWellFormed(record)) {
+      // It is a fact about an ordered batch, so it does no harm if the transfer is never finished.
+      out.write.Put(record.key(), record.value());
+    }
+  }
+  resume_key_ = part.next_key();
+  ask_at_ = kLongAgo;
+  if (resume_key_.empty()) Install(from, part, out);
+}
+
+void SnapshotTransfer::Install(Slot from, const internal::SnapshotPart& last, NodeEffects& out) {
+  Reached(RarePath::kSnapshotInstalled);
+  for (const auto& base : last.bases()) {
+    logs_.InstallBase(OriginId(base.origin()), LogMark::FromRecord(base.mark()), out.write);
+  }
+  Prefix base = Prefix::FromRecord(last.base());
+  if (base.end.index > order_.decided().end().index && logs_.settled().Covers(base.frontier)) {
+    order_.Install(std::move(base), rows_);
+  }
+  if (!out.write.empty() || order_.decided().written_in() == writes_.next()) installed_in_ = writes_.next();
+  Restart();
+  out.Note(Notice::Level::kWarning,
+           absl::StrCat("no member still keeps the messages that this node lacks: going on from the oldest that ",
+                        config_.NameOf(from), " has"));
+}
+
+void SnapshotTransfer::Restart() {
+  resume_key_.clear();
+  rows_.clear();
+  ask_at_ = kLongAgo;
+}
+
+}  // namespace epochcast::core

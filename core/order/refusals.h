@@ -1,0 +1,30 @@
+#pragma once
+
+#include <deque>
+#include <utility>
+
+#include "core/order/decided_log.h"
+
+namespace epochcast::core {
+
+// Which ordered messages have no effect. The entries say so, and this finds it by position, also once they are erased.
+class Refusals {
+ public:
+  Refusals(const KeyValueReader& store, const WriteSequence& writes, const DecidedLog& decided)
+      : store_(store), writes_(writes), decided_(decided) {}
+
+  void Add(const internal::RefusedSpan& span, Write& out);
+  // Drops them all, with the order that made them.
+  void Clear(Write& out);
+
+  // Why the message was refused, if it is ordered and was. Messages of one batch under one fence share a verdict.
+  internal::Refusal Of(Position position) const;
+
+ private:
+  const KeyValueReader& store_;
+  const WriteSequence& writes_;
+  const DecidedLog& decided_;
+  std::deque<std::pair<WriteId, internal::RefusedSpan>> unsynced_;
+};
+
+}  // namespace epochcast::core

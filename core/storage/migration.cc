@@ -1,0 +1,25 @@
+#include "core/storage/migration.h"
+
+#include <algorithm>
+
+#include "core/epoch/epoch_change.h"
+#include "core/storage/records.h"
+
+namespace epochcast::core {
+
+using keys::Kind;
+
+Write MigrateFromFormat1(const KeyValueReader& store, Slot self, int64_t wall_micros) {
+  Write write;
+  // A log is of one format throughout, so that the order's first entry can name the old ones without reading them.
+  write.Erase(keys::Of(Kind::kOwnOrigin));
+  // Format 1 told a timestamp's leader by the number of members, and a member that was cut off may have raised the
+  // eventual ones unseen. But each is far below the time in microseconds.
+  if (const uint64_t ts = LoadNumber(store, Kind::kEventualTs); ts != 0) {
+    const EpochTs above(std::max<uint64_t>(ts, std::max<int64_t>(wall_micros, 0)));
+    PutNumber(Kind::kEventualTs, TsAbove(above, self).value(), write);
+  }
+  return write;
+}
+
+}  // namespace epochcast::core

@@ -1,0 +1,151 @@
+#include <chrono>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "epochcast/v1/broadcast.pb.h"
+#include "service/api_call.h"
+
+namespace epochcast::service {
+namespace {
+
+using internal::Command;
+using TableCall = CoreCall<core::BroadcastCore>;
+
+core::ChangeTable ToCore(const v1::DeleteFenceRequest& request) {
+  return {Command::VERB_DELETE_FENCE, request.election()};
+}
+core::ChangeTable ToCore(const v1::DeleteCursorRequest& request) {
+  return {Command::VERB_DELETE_CURSOR, request.name()};
+}
+
+core::ChangeTable ToCore(const v1::SetCursorRequest& request) {
+  return {.verb = Command::VERB_SET_CURSOR, .name = request.name(), .cursor = request.to()};
+}
+
+core::ChangeTable ToCore(const v1::SaveCursorRequest& request) {
+  return {.verb = Command::VERB_SAVE_CURSOR,
+          .name = request.name(),
+          .cursor = request.cursor(),
+          .generation = core::Index(request.name_generation()),
+          .fence = request.fence()};
+}
+
+v1::ListFencesResponse ToApi(const std::vector<core::FenceInfo>& fences) {
+  v1::ListFencesResponse response;
+  for (const core::FenceInfo& fence : fences) {
+    v1::Fence& out = *response.add_fences();
+    out.set_election(fence.election);
+    out.set_token(fence.token);
+    out.set_index(fence.index.value());
+  }
+  return response;
+}
+
+v1::ListCursorsResponse ToApi(const std::vector<core::CursorInfo>& cursors) {
+  v1::ListCursorsResponse response;
+  for (const core::CursorInfo& cursor : cursors) {
+    v1::NamedCursor& out = *response.add_cursors();
+    out.set_name(cursor.name);
+    out.set_cursor(cursor.cursor);
+    out.set_index(cursor.index.value());
+    out.set_lag(cursor.lag);
+    out.set_behind_micros(cursor.behind.count());
+    out.set_margin(cursor.margin);
+  }
+  return response;
+}
+
+// Each of these waits for the order, so it counts as a stream.
+template <class Request, class Response>
+class Change final : public TableCall {
+ public:
+  using TableCall::TableCall;
+
+ private:
+  void OnOpen() override {
+    if (Request request; TakeRequest(request) && TakeStreamSlot() && RequireMemory()) Ask(ToCore(request));
+  }
+  void OnEnded(absl::Status status) override {
+    if (Require(std::move(status))) Reply(Encode(Response()));
+  }
+};
+
+template <class Request, class CoreRequest, class Info>
+class List final : public TableCall {
+ public:
+  using TableCall::TableCall;
+
+ private:
+  void OnOpen() override {
+    if (Request request; TakeRequest(request) && TakeStreamSlot() && RequireMemory()) Ask(CoreRequest{});
+  }
+  void OnAnswer(core::BroadcastIndication& indication) override {
+    Write(Encode(ToApi(std::get<std::vector<Info>>(indication))));
+  }
+  void OnDrained() override { Ask(core::NextPage{}); }
+};
+
+// A token that is too high would lock every holder out, so the marker goes only while this node shows that very epoch.
+class RaiseFence final : public TableCall {
+ public:
+  RaiseFence(ReplicateLane& lane, ControlLane& control) : TableCall(lane), control_(control) {}
+
+ private:
+  using Shown = absl::StatusOr<std::optional<core::Epoch>>;
+
+  static constexpr std::chrono::milliseconds kLookPeriod{5};
+
+  void OnOpen() override {
+    if (!TakeRequest(request_) || !TakeStreamSlot()) return;
+    if (request_.election().empty()) return End(absl::InvalidArgumentError("the election name is empty"));
+    give_up_at_ = BootTime() + node_.config.lease;
+    Look();
+  }
+
+  void Look() {
+    const auto shown = std::make_shared<Shown>();
+    control_.loop().Post([&control = control_, &home = loop_, election = request_.election(), shown,
+                          judge = WhileOpen([this, shown] { Judge(*shown); })] {
+      *shown = control.Current().Current(core::Watch{.election = election});
+      home.Post(judge);
+    });
+  }
+
+  void Judge(const Shown& shown) {
+    if (!Require(shown.status())) return;
+    const uint64_t ts = *shown ? (*shown)->ts.value() : 0;
+    if (ts != 0 && ts == request_.token())
+      return Ask(core::ChangeTable{Command::VERB_RAISE_FENCE, request_.election(), ts});
+    if (ts < request_.token() && BootTime() < give_up_at_)
+      return loop_.After(kLookPeriod, WhileOpen([this] { Look(); }));
+    End(absl::AbortedError(absl::StrCat("token ", request_.token(), " does not hold the election ",
+                                        core::Quote(request_.election()),
+                                        ts == 0 ? ": nobody does" : absl::StrCat(": token ", ts, " does"))));
+  }
+
+  void OnAnswer(core::BroadcastIndication& indication) override {
+    v1::RaiseFenceResponse response;
+    response.set_fence(std::get<core::Raised>(indication).fence);
+    Reply(Encode(response));
+  }
+
+  ControlLane& control_;
+  v1::RaiseFenceRequest request_;
+  core::Instant give_up_at_;
+};
+
+}  // namespace
+
+void ServeTable(ReplicateLane& lane, ControlLane& control) {
+  Serve<RaiseFence>(kBroadcastService, "RaiseFence", lane, control);
+  Serve<List<v1::ListFencesRequest, core::ListFences, core::FenceInfo>>(kBroadcastService, "ListFences", lane);
+  Serve<Change<v1::DeleteFenceRequest, v1::DeleteFenceResponse>>(kBroadcastService, "DeleteFence", lane);
+  Serve<Change<v1::SaveCursorRequest, v1::SaveCursorResponse>>(kBroadcastService, "SaveCursor", lane);
+  Serve<List<v1::ListCursorsRequest, core::ListCursors, core::CursorInfo>>(kBroadcastService, "ListCursors", lane);
+  Serve<Change<v1::SetCursorRequest, v1::SetCursorResponse>>(kBroadcastService, "SetCursor", lane);
+  Serve<Change<v1::DeleteCursorRequest, v1::DeleteCursorResponse>>(kBroadcastService, "DeleteCursor", lane);
+}
+
+}  // namespace epochcast::service
