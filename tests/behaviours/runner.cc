@@ -39,7 +39,30 @@ struct Command {
     return absl::StrSplit(Option(name), ',', absl::SkipEmpty());
   }
   BroadcastOptions ForBroadcast() const {
-    return {.topic = Option("topic"), .key = Option("key"), .after = List("after")};
+    return {.topic = Option("topic"),
+            .key = Option("key"),
+            .after = List("after"),
+            .ordered = options.contains("ordered"),
+            .fence = Option("fence"),
+            .headers = ForHeaders()};
+  }
+  Headers ForHeaders() const {
+    Headers headers;
+    for (const std::string& header : List("headers")) {
+      const std::pair<std::string, std::string> parts = absl::StrSplit(header, ':');
+      headers.insert(parts);
+    }
+    return headers;
+  }
+  SubscribeOptions ForSubscribe() const {
+    SubscribeOptions subscribe{.from = Option("from", "start"),
+                               .topics = List("topics"),
+                               .follow = Option("follow") != "no",
+                               .order = Option("order") == "causal" ? Order::kCausal : Order::kTotal,
+                               .name = Option("name"),
+                               .fence = Option("fence")};
+    if (options.contains("since")) subscribe.since = absl::Now() - absl::Seconds(std::stod(Option("since")));
+    return subscribe;
   }
   CampaignOptions ForCampaign() const {
     CampaignOptions campaign{.value = Option("value")};
@@ -76,12 +99,21 @@ class Runner {
     if (name == "valid" || name == "lasts") return lease_->Valid() ? "yes" : "no";
     if (name == "lost") return WaitForLoss();
     if (name == "status") return NodeName();
+    if (name == "message") return DescribeNextMessage();
+    if (name == "save") return Plain(subscription_->Save());
+    if (name == "idle") return IdleUntilSaved(command.Word(1));
+    if (name == "cursors") return ListCursors();
+    if (name == "setcursor") return Plain(client_.SetCursor(command.Word(1), command.Word(2)));
+    if (name == "deletecursor") return Plain(client_.DeleteCursor(command.Word(1)));
+    if (name == "fence") return lease_->Fence();
+    if (name == "fences") return ListFences();
+    if (name == "unfence") return Plain(client_.DeleteFence(command.Word(1)));
     if (name == "trim") return Trim(command.Word(1));
 
     if (name == "subscribe") {
-      subscription_ = client_.Subscribe({.from = command.Option("from", "start"),
-                                         .topics = command.List("topics"),
-                                         .follow = command.Option("follow") != "no"});
+      subscription_ = client_.Subscribe(command.ForSubscribe());
+    } else if (name == "done") {
+      for (size_t i = 1; i < command.words.size(); ++i) named_messages_.at(command.words[i]).Done();
     } else if (name == "watch") {
       watch_ = client_.WatchEpochs({.election = command.Word(1)});
     } else if (name == "campaign") {
@@ -104,7 +136,8 @@ class Runner {
     for (int left = std::stoi(command.Option("repeat", "1")); left > 0; --left) payload += command.words.at(1);
     const absl::StatusOr<Receipt> receipt = client_.Broadcast(payload, command.ForBroadcast());
     if (!receipt.ok()) return receipt.status();
-    return absl::StrCat(receipt->duplicate ? "duplicate " : "new ", receipt->Text());
+    return absl::StrCat(receipt->duplicate ? "duplicate " : "new ", receipt->Text(),
+                        receipt->index == 0 ? "" : absl::StrCat(" ", receipt->index));
   }
 
   Answer Submit(const Command& command) {
@@ -122,9 +155,41 @@ class Runner {
       const Message* message = subscription_->Next();
       if (message == nullptr) return subscription_->status().ok() ? Answer(payloads) : subscription_->status();
       last_message_ = *message;
+      if (message->saver) named_messages_[message->payload] = *message;
       absl::StrAppend(&payloads, message->payload, " ");
     }
     return payloads;
+  }
+
+  Answer DescribeNextMessage() {
+    Answer text = Read(1);
+    if (!text.ok()) return text;
+    absl::StrAppend(&*text, last_message_.index);
+    for (const auto& [name, value] : last_message_.headers) absl::StrAppend(&*text, " ", name, ":", value);
+    return text;
+  }
+
+  Answer IdleUntilSaved(const std::string& name) {
+    while (ListCursors() != Answer(name + " 0 ")) {
+      if (subscription_->Next(absl::Milliseconds(50)) || subscription_->ended()) return absl::InternalError("not idle");
+    }
+    return "";
+  }
+
+  Answer ListCursors() {
+    const absl::StatusOr<std::vector<NamedCursor>> cursors = client_.ListCursors();
+    if (!cursors.ok()) return cursors.status();
+    std::string text;
+    for (const NamedCursor& named : *cursors) absl::StrAppend(&text, named.name, " ", named.lag, " ");
+    return text;
+  }
+
+  Answer ListFences() {
+    const absl::StatusOr<std::vector<FenceStatus>> fences = client_.ListFences();
+    if (!fences.ok()) return fences.status();
+    std::string text;
+    for (const FenceStatus& fence : *fences) absl::StrAppend(&text, fence.election, " ", fence.token, " ");
+    return text;
   }
 
   Answer GetEpoch(const std::string& election) {
@@ -198,6 +263,7 @@ class Runner {
   Client client_;
   std::optional<Subscription> subscription_;
   Message last_message_;
+  std::map<std::string, Message> named_messages_;
   std::optional<EpochWatch> watch_;
   std::optional<Campaign> campaign_;
   std::vector<Campaign> many_;

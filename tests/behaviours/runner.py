@@ -1,9 +1,11 @@
 """Carries out the commands of table.txt with the Python library: runner.py blocking|asyncio TIMEOUT ENDPOINT..."""
 
 import asyncio
+import contextlib
 import inspect
 import queue
 import sys
+from datetime import timedelta
 
 import epochcast
 
@@ -13,32 +15,73 @@ async def done(result):
     return await result if inspect.isawaitable(result) else result
 
 
+def for_broadcast(headers=None, **options):
+    return options | {"headers": headers and dict(header.split(":") for header in headers.split(","))}
+
+
 class Runner:
     def __init__(self, client):
         self.client = client
         self.losses = queue.SimpleQueue()
+        self.messages = {}
 
     async def broadcast(self, payload, repeat="1", **options):
-        receipt = await done(self.client.broadcast(payload * int(repeat), **options))
-        return "duplicate" if receipt.duplicate else "new", receipt.text
+        receipt = await done(self.client.broadcast(payload * int(repeat), **for_broadcast(**options)))
+        return "duplicate" if receipt.duplicate else "new", receipt.text, receipt.index or ""
 
     async def submit(self, first, last, **options):
         for number in range(int(first), int(last) + 1):
-            await done(self.client.submit(f"m{number}", **options))
+            await done(self.client.submit(f"m{number}", **for_broadcast(**options)))
 
     async def flush(self):
         await done(self.client.flush())
 
-    async def subscribe(self, topics=None, follow="yes", **options):
-        start, topics = options.get("from", "start"), topics.split(",") if topics else ()
-        self.subscription = await done(self.client.subscribe(start, topics=topics, follow=follow == "yes"))
+    async def subscribe(self, topics=None, follow="yes", since=None, **options):
+        start, topics = options.pop("from", "start"), topics.split(",") if topics else ()
+        options |= {"follow": follow == "yes", "since": since and timedelta(seconds=float(since))}
+        self.subscription = await done(self.client.subscribe(start, topics=topics, **options))
 
     async def read(self, count="inf"):
         payloads = []
         while len(payloads) < float(count) and (message := await done(self.subscription.next())):
-            self.last_message = message
+            self.last_message = self.messages[message.payload.decode()] = message
             payloads.append(message.payload.decode())
         return payloads
+
+    async def message(self):
+        (payload,) = await self.read(1)
+        return payload, self.last_message.index, *map(":".join, sorted(self.last_message.headers.items()))
+
+    async def done(self, *payloads):
+        for payload in payloads:
+            self.messages[payload].done()
+
+    async def save(self):
+        await done(self.subscription.save())
+
+    async def idle(self, name):
+        while await self.cursors() != [f"{name} 0"]:
+            with contextlib.suppress(epochcast.DeadlineExceededError):
+                await done(self.subscription.next(0.05))
+                raise epochcast.InternalError("not idle")
+
+    async def cursors(self):
+        return [f"{named.name} {named.lag}" for named in await done(self.client.cursors())]
+
+    async def setcursor(self, name, to):
+        await done(self.client.set_cursor(name, to))
+
+    async def deletecursor(self, name):
+        await done(self.client.delete_cursor(name))
+
+    async def fence(self):
+        return [await done(self.lease.fence())]
+
+    async def fences(self):
+        return [f"{fence.election} {fence.token}" for fence in await done(self.client.fences())]
+
+    async def unfence(self, election):
+        await done(self.client.delete_fence(election))
 
     async def cursor(self):
         return self.last_message.cursor, self.subscription.cursor

@@ -150,3 +150,29 @@ def test_a_port_without_the_api_is_named(scripted_node):
         pytest.raises(epochcast.UnimplementedError, match=f"is {endpoint} a node's client port"),
     ):
         client.status()
+
+
+def test_what_a_message_follows_shrinks_to_one_index(scripted_node):
+    seen = []
+
+    def subscribe(request, context):
+        ordered = [{"origin": origin, "seq": 1, "index": origin} for origin in range(100, 600)]
+        yield api.SubscribeResponse(delivers=[{"origin": 7, "seq": 3}, *ordered], cursor="end", caught_up=True)
+
+    def fold_and_fail(requests, context):
+        seen.extend(next(requests).publications)
+        response = acknowledge(9, 1)
+        response.folded.MergeFrom(api.Folded(index=700, positions=[{"origin": 7, "seq": 3}, {"origin": 9, "seq": 1}]))
+        yield response
+        seen.extend(next(requests).publications)
+        context.abort(grpc.StatusCode.UNAVAILABLE, "stopping")
+
+    def accept(requests, context):
+        seen.extend(next(requests).publications)
+        yield acknowledge(5, 1)
+
+    with epochcast.Client([scripted_node(subscribe, fold_and_fail), scripted_node(publish=accept)]) as client:
+        list(client.subscribe(follow=False))
+        client.broadcast(b"reply")
+        client.broadcast(b"retried")
+    assert [(sent.after_index, len(sent.after_positions)) for sent in seen] == [(599, 1), (0, 0), (700, 0)]
