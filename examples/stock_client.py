@@ -32,23 +32,20 @@ class Client:
         self.nodes = [broadcast_pb2_grpc.BroadcastServiceStub(grpc.insecure_channel(e, OPTIONS)) for e in endpoints]
         self.publisher = os.urandom(16)
         self.number = 0
-        self.past: dict[int, int] = {}  # The highest seq read or acknowledged, by origin.
 
     def broadcast(self, payload: bytes) -> None:
         # Every attempt has the same publisher and number, so subscribers get the message once.
         self.number += 1
         request = broadcast_pb2.BroadcastRequest(payload=payload, publisher=self.publisher, number=self.number)
-        for origin, seq in self.past.items():
-            request.after_positions.add(origin=origin, seq=seq)
+        # In the total order, it then follows all that this client has sent or read, with no `after`.
+        request.ordered = True
         while True:
             try:
-                receipt = self.nodes[0].Broadcast(request, timeout=5)
-                return self.remember(receipt.origin, receipt.seq)
+                self.nodes[0].Broadcast(request, timeout=5)
+                return
             except grpc.RpcError as error:
                 if not self.move_on(error):
                     self.publisher, self.number = os.urandom(16), 0  # A refusal leaves a gap in the numbers.
-                    if error.code() == grpc.StatusCode.DATA_LOSS:
-                        self.past.clear()  # The cluster was restored, and will never have it.
                     raise
 
     def read(self, cursor: str = "start") -> Iterator[bytes]:
@@ -56,17 +53,12 @@ class Client:
             try:
                 request = broadcast_pb2.SubscribeRequest(**{"from": cursor}, no_follow=True)
                 for response in self.nodes[0].Subscribe(request):
-                    for message in response.delivers:
-                        self.remember(message.origin, message.seq)
-                        yield message.payload
+                    yield from (message.payload for message in response.delivers)
                     cursor = response.cursor  # It resumes on any node, with no gap and no repeat.
                 return
             except grpc.RpcError as error:
                 if not self.move_on(error):
                     raise
-
-    def remember(self, origin: int, seq: int) -> None:
-        self.past[origin] = max(self.past.get(origin, 0), seq)
 
     def move_on(self, error: grpc.RpcError) -> bool:
         if error.code().name not in NODE_FAILURES:

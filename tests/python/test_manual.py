@@ -103,7 +103,7 @@ def test_samples_run(page, spawn, tmp_path):
     reader.leave()
 
 
-def test_demo_shows_a_new_epoch_and_a_node_catching_up(spawn, tmp_path):
+def test_demo_shows_a_new_epoch_a_node_catching_up_and_one_order(spawn, tmp_path):
     demo = Reader(spawn, tmp_path).shell(f"{ROOT}/scripts/demo")
     steps = re.split(r"^\d\. .*$", demo.rest().decode(), flags=re.MULTILINE)
     assert demo.wait() == 0
@@ -113,4 +113,7 @@ def test_demo_shows_a_new_epoch_and_a_node_catching_up(spawn, tmp_path):
 
     assert epoch(2) < epoch(5)
     assert re.search("before-the-crash.*after-the-crash", steps[6], re.DOTALL)
+    first, second = re.findall(r"^A reader on n\d: (.*)$", steps[7], re.MULTILINE)
+    assert first == second
+    assert len(set(first.split())) == 8
     assert not list(tmp_path.glob("tmp.*"))
