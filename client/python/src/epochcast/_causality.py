@@ -5,7 +5,7 @@ from ._proto import broadcast_pb2
 
 
 class CausalPast:
-    """All that a client has handed to its caller or had acknowledged. Any thread may use it.
+    """All that a client has read or had acknowledged. Any thread may use it.
 
     That is one index, and a position for each origin that no index is known to cover. A call is told each part once.
     """
@@ -19,13 +19,14 @@ class CausalPast:
         self._named_index = 0
         self._named: dict[int, int] = {}
 
-    def add_read(self, origin: int, seq: int, index: int) -> None:
-        """`index` is 0 for a message that came without one."""
+    def add_index(self, index: int) -> None:
         with self._lock:
-            if index:
-                if index > self._due_index:
-                    self._due_index = index
-            elif seq > self._highest.get(origin, 0):
+            self._due_index = max(self._due_index, index)
+
+    def add_position(self, origin: int, seq: int) -> None:
+        """For a message that was read without an index."""
+        with self._lock:
+            if seq > self._highest.get(origin, 0):
                 self._highest[origin] = seq
 
     def add_response(self, response: "broadcast_pb2.BroadcastStreamResponse") -> None:

@@ -86,7 +86,8 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
             return self._at_end() if self._ended else None
         message = self._passed = self._ahead.popleft()
         assert isinstance(message, Message)
-        self._past.add_read(message.origin, message.seq, message.index)
+        if not message.index:
+            self._past.add_position(message.origin, message.seq)
         if self.saver:
             message._reader, message._ordinal = self, self._handed_out
             self._handed_out += 1
@@ -168,6 +169,9 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
                     headers,
                 )
             )
+        if response.delivers:
+            # Naming these a little before they are handed out is safe, and takes one lock for them all.
+            self._past.add_index(response.delivers[-1].index)
         self._ahead.append(self._received)
         self._responses_ahead += 1
         self._pass_end_of_response()
