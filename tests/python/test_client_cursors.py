@@ -82,6 +82,16 @@ def test_leaving_a_client_raises_a_refused_last_save(node, client):
     assert client.cursors() == []
 
 
+def test_a_signal_handler_may_close_a_subscription_that_it_has_interrupted(client):
+    client.broadcast(b"a")
+    log = client.subscribe(name="billing")
+    message = next(log)
+    with log._session._lock:  # As when the handler runs inside `done`.
+        message.done()
+        log.close()
+    eventually(lambda: lag(client) == 0 and log.next(PATIENCE) is None, "the last save")
+
+
 def test_an_idle_reader_saves_nothing(node, client):
     client.broadcast(b"a")
     relay = Relay(lambda: node.endpoints[0])

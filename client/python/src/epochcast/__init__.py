@@ -10,7 +10,17 @@ from . import aio
 from ._blocking import Campaign, Client, EpochWatch, Pending, Subscription
 from ._lease import Lease
 from ._tls import TlsFiles
-from ._values import Epoch, FenceStatus, LiveElection, MemberState, MemberStatus, Message, NamedCursor, NodeStatus, Receipt
+from ._values import (
+    Epoch,
+    FenceStatus,
+    LiveElection,
+    MemberState,
+    MemberStatus,
+    Message,
+    NamedCursor,
+    NodeStatus,
+    Receipt,
+)
 from .errors import (
     AbortedError,
     AlreadyExistsError,

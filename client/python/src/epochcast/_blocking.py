@@ -65,6 +65,9 @@ class Subscription(BaseSubscription, _Stream[Message]):
 
     def close(self) -> None:
         """Cancels it, and saves for the last time. The end of its `with` does so too."""
+        self._session.stop_by(self._close)
+
+    def _close(self) -> None:
         for saved in self._closing():
             saved.block()
 

@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from . import errors
@@ -64,6 +65,10 @@ class Subscriber(Session["broadcast_pb2.SubscribeResponse"]):
         self.saver = Saver(self._connections, request, timeout, self._for_caller, on_refusal)
         weakref.finalize(self, self.saver.abandon).atexit = False
         return self.saver
+
+    def stop_by(self, work: Callable[[], None]) -> None:
+        """For callers, who may be in a signal handler or a forked child."""
+        self._connections.stop(work)
 
     def started(self) -> Wait[bool]:
         """From "now", waits until a node has fixed the starting point."""
