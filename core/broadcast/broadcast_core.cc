@@ -53,6 +53,7 @@ void BroadcastCore::OnPeerMessage(Slot from, Incoming&& message, Moment moment) 
 void BroadcastCore::OnPeerProgress(Slot from, Moment moment) {
   membership_.KeepHearing(from, moment.now);
   order_.KeepHearing(from, moment.now);
+  replication_.OnPeerProgress(from, moment.now);
 }
 
 void BroadcastCore::OnLinkUp(Slot peer) { membership_.Owe(SlotSet::Of(peer)); }
@@ -189,6 +190,7 @@ void BroadcastCore::Learn() {
     for (const Slot peer : census) learning_target_->Advance(copies_.SyncedBeyond(peer, {}));
     census_at_ = now_;
   }
+  order_.Study(census);
   const auto holds = [&](Position end) { return logs_[end.origin].synced.seq >= end.seq; };
   const Pace& pace = replication_.pace();
   if (!std::ranges::all_of(*learning_target_, holds) || !pace.keeps_up() || pace.level_with() < census_at_) return;

@@ -207,13 +207,16 @@ void Consensus::Decide(Instant now, NodeEffects& out) {
   }
 }
 
-bool Consensus::Learn(SlotSet census, Write& out) {
+void Consensus::Study(SlotSet census) {
   if (!lesson_ || !(census & membership_.reaches()).contains(lesson_->holder)) lesson_ = {BestLog(census)};
-  const Slot holder = lesson_->holder;
   // The holder goes on extending its log, and the learner must not have to chase that.
   if (std::exchange(lesson_->attempt, pull_.attempt()) != pull_.attempt()) {
-    lesson_->through = EndOf(reports_[holder]).index;
+    lesson_->through = EndOf(reports_[lesson_->holder]).index;
   }
+}
+
+bool Consensus::Learn(SlotSet census, Write& out) {
+  const Slot holder = lesson_->holder;
   if (!Adopt(holder, holder == config_.self ? log_.ts() : EpochTs(reports_[holder].log_ts()), lesson_->through)) {
     return false;
   }

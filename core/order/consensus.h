@@ -28,8 +28,10 @@ class Consensus {
   void Forget(Slot peer);
   void Step(Slot trusted, Instant now, NodeEffects& out);
 
-  // For a learner: takes over whatever its lost disk may have promised and accepted, from the members of its `census`.
-  // Call it until it returns true, or the census is void.
+  // For a learner: copies the log that a leader would adopt from the members of its `census`.
+  void Study(SlotSet census);
+  // Then takes over whatever its lost disk may have promised and accepted. Call both until this returns true, or the
+  // census is void.
   bool Learn(SlotSet census, Write& out);
   void StopLearning() { lesson_.reset(); }
 

@@ -34,6 +34,7 @@ class Order {
   void Step(const Situation& situation, NodeEffects& out);
   void Report(Slot to, uint64_t serial, internal::OrderReport& report);
 
+  void Study(SlotSet census) { consensus_.Study(census); }
   // As Consensus::Learn. `on_trust` says that the census may have missed the only copy of an entry or a timestamp.
   bool Learn(SlotSet census, bool on_trust, NodeEffects& out);
   void StopLearning() { consensus_.StopLearning(); }

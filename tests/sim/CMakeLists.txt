@@ -33,7 +33,8 @@ set_tests_properties(simulate PROPERTIES TIMEOUT 1200)
 epochcast_test(
   scenarios_test
   SOURCES scenarios/broadcast_test.cc scenarios/disk_test.cc scenarios/election_test.cc scenarios/eventual_test.cc
-          scenarios/move_test.cc scenarios/recovery_test.cc scenarios/restore_test.cc scenarios/sim_cluster.cc
+          scenarios/move_test.cc scenarios/recovery_test.cc scenarios/restore_test.cc scenarios/sim_cluster.cc scenarios/forgetting_test.cc scenarios/order_test.cc
+          scenarios/table_test.cc
   LIBRARIES epochcast_sim)
 
 add_test(NAME mutants_apply COMMAND ${PROJECT_SOURCE_DIR}/scripts/mutate --check)

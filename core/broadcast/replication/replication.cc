@@ -54,7 +54,7 @@ void Replication::Receive(Slot from, internal::Replication&& message, Instant no
 void Replication::Accept(Slot from, internal::Batch& batch, Instant now, NodeEffects& out) {
   const OriginId origin(batch.header().origin());
   if (origin == own_origin_ || conditions_[config_.self].room == internal::ROOM_NONE) return;
-  sources_.OnBatch(origin, now);
+  sources_.OnBatch(from, now);
   const LogMark& tip = logs_[origin].tip;
   // The sender sees from the next echo where this node really is.
   if (Seq(batch.header().first_seq()) != tip.seq + 1) return Reached(RarePath::kBatchOutOfOrder);

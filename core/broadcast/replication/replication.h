@@ -32,6 +32,7 @@ class Replication {
               ClusterClock& clock, Order& order);
 
   void Receive(Slot from, internal::Replication&& message, Instant now, NodeEffects& out);
+  void OnPeerProgress(Slot from, Instant now) { sources_.OnBatch(from, now); }
   void SetCondition(const Condition& condition);
   void SetOwnOrigin(OriginId origin);
   // For when the links change, which may change any log's source and what is committed of it.

@@ -1,5 +1,7 @@
 #include "core/broadcast/replication/sources.h"
 
+#include <algorithm>
+
 #include "core/coverage.h"
 
 namespace epochcast::core {
@@ -29,7 +31,7 @@ void Sources::Review(OriginId origin, Instant now) {
   if (Ahead(origin).empty()) {
     behind_.erase(origin);
   } else {
-    Lag& lag = behind_.try_emplace(origin, Lag{now}).first->second;
+    Lag& lag = behind_.try_emplace(origin, Lag{now, 2 * config_.heartbeat()}).first->second;
     lag.unsupplied_since = Suppliers(origin).empty() ? std::min(lag.unsupplied_since, now) : kNever;
   }
 
@@ -43,23 +45,23 @@ void Sources::Review(OriginId origin, Instant now) {
   }
 }
 
-void Sources::OnBatch(OriginId origin, Instant now) {
-  if (const auto lag = behind_.find(origin); lag != behind_.end()) lag->second.quiet_since = now;
-}
-
 void Sources::Step(Instant now, NodeEffects& out) {
-  const Duration patience = 2 * config_.heartbeat();
   for (auto& [origin, lag] : behind_) {
+    const Slot source = (*this)[origin] ? (*this)[origin] : Writer(origin);
+    if (source && batch_at_[source]) lag.quiet_since = std::max(lag.quiet_since, *batch_at_[source]);
     // While this node has writes pending, the source may only be waiting for room in its window.
     if (logs_[origin].synced.seq < logs_[origin].tip.seq) lag.quiet_since = now;
-    if (now >= lag.quiet_since + patience) {
+    if (now >= lag.quiet_since + lag.patience) {
       lag.quiet_since = now;
-      const Slot source = (*this)[origin] ? (*this)[origin] : Writer(origin);
       const SlotSet others = Suppliers(origin).Where([&](Slot peer) { return peer != source; });
       const SlotSet lower = others.Where([&](Slot peer) { return peer < source; });
-      if (!others.empty()) Choose(origin, (lower.empty() ? others : lower).highest());
+      if (!others.empty()) {
+        Choose(origin, (lower.empty() ? others : lower).highest());
+        // The batches may only be slow, and then each change of source sends them all again.
+        lag.patience = std::min(2 * lag.patience, 4 * config_.lease);
+      }
     }
-    out.WakeBy(lag.quiet_since + patience);
+    out.WakeBy(lag.quiet_since + lag.patience);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "absl/container/btree_set.h"
 #include "core/broadcast/logs/logs.h"
@@ -18,7 +19,8 @@ class Sources {
 
   // Call it when anything about `origin` changes, or the links do.
   void Review(OriginId origin, Instant now);
-  void OnBatch(OriginId origin, Instant now);
+  // A batch has come, or a piece of one. That peer's link is at work, if perhaps on another log.
+  void OnBatch(Slot from, Instant now) { batch_at_[from] = now; }
   // Moves on from sources that send nothing.
   void Step(Instant now, NodeEffects& out);
 
@@ -43,10 +45,12 @@ class Sources {
 
   struct Lag {
     Instant quiet_since;
+    Duration patience{};
     Instant unsupplied_since = kNever;
   };
   std::map<OriginId, Slot> relays_;
   std::map<OriginId, Lag> behind_;
+  BySlot<std::optional<Instant>> batch_at_;
   absl::btree_set<OriginId> changed_;
 };
 

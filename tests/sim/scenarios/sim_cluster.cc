@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "core/broadcast/logs/payloads.h"
 #include "gtest/gtest.h"
 #include "service/driver/translate.h"
 
@@ -14,6 +15,53 @@ Detail DetailFromEnvironment() {
   const char* level = std::getenv("EPOCHCAST_TRACE");
   return level == nullptr ? Detail::kNone : std::string_view(level) == "2" ? Detail::kMessages : Detail::kStory;
 }
+
+// Each returns whether the node waits for a NextPage.
+bool Collect(const core::Acknowledged& acknowledged, Reply& reply) {
+  for (const core::Acknowledgement& run : acknowledged.runs) {
+    reply.acknowledged.push_back(run.first);
+    reply.indexes.push_back(run.first_index.value());
+    reply.fenced_out |= run.fenced_out;
+  }
+  reply.folded = acknowledged.folded;
+  reply.folded_index = acknowledged.folded_index.value();
+  return false;
+}
+
+bool Collect(const core::Page& page, Reply& reply) {
+  v1::SubscribeResponse response;
+  service::Fill(page, /*compact_cursors=*/false, response);
+  for (const v1::Deliver& deliver : response.delivers()) {
+    reply.payloads.push_back(deliver.payload());
+    reply.indexes.push_back(deliver.index());
+    reply.times.push_back(deliver.time_micros());
+  }
+  reply.cursor = response.cursor();
+  reply.name_generation = std::max(reply.name_generation, page.name_generation);
+  return true;
+}
+
+bool Collect(const std::vector<core::FenceInfo>& fences, Reply& reply) {
+  reply.fences.insert(reply.fences.end(), fences.begin(), fences.end());
+  return true;
+}
+
+bool Collect(const std::vector<core::CursorInfo>& cursors, Reply& reply) {
+  reply.cursors.insert(reply.cursors.end(), cursors.begin(), cursors.end());
+  return true;
+}
+
+bool Collect(const core::Raised& raised, Reply& reply) {
+  reply.fence = raised.fence;
+  return false;
+}
+
+bool Collect(const core::Ended& ended, Reply& reply) {
+  reply.status = ended.status;
+  return false;
+}
+
+bool Collect(core::WantsMore /*wants_more*/, Reply& /*reply*/) { return false; }
 
 }  // namespace
 
@@ -74,17 +122,8 @@ const Reply& SimCluster::Send(char node, core::BroadcastRequest request) {
   const auto call = std::make_shared<std::weak_ptr<Call<core::BroadcastCore>>>();
   *call =
       (*this)[node].replicate().Open(std::move(request), [&reply, call](const core::BroadcastIndication& indication) {
-        if (const auto* acknowledged = std::get_if<core::Acknowledged>(&indication)) {
-          for (const core::Acknowledgement& run : acknowledged->runs) reply.acknowledged.push_back(run.first);
-        } else if (const auto* page = std::get_if<core::Page>(&indication)) {
-          v1::SubscribeResponse response;
-          service::Fill(*page, /*compact_cursors=*/false, response);
-          for (const v1::Deliver& deliver : response.delivers()) reply.payloads.push_back(deliver.payload());
-          reply.cursor = response.cursor();
+        if (std::visit([&](const auto& what) { return Collect(what, reply); }, indication))
           call->lock()->Send(core::NextPage{});
-        } else if (const auto* ended = std::get_if<core::Ended>(&indication)) {
-          reply.status = ended->status;
-        }
       });
   return reply;
 }
@@ -94,6 +133,11 @@ const Reply& SimCluster::Broadcast(char node, const std::string& payload, const 
   request.set_payload(payload);
   request.set_key(key);
   return Send(node, service::ToCore(request));
+}
+
+const Reply& SimCluster::Publish(char node, const std::string& payload, core::Publication publication) {
+  core::AppendPayload(payload, publication.body);
+  return Send(node, core::Publish{.publications = {std::move(publication)}, .last = true});
 }
 
 const Reply& SimCluster::Await(const Reply& reply) {
@@ -106,7 +150,7 @@ const Reply& SimCluster::ReadFrom(char node, const std::string& cursor) {
 }
 
 std::vector<std::string> SimCluster::Delivered(char node) {
-  const Reply& reply = Send(node, core::Subscribe{});
+  const Reply& reply = Send(node, core::Subscribe{.causal = true});
   RunFor(20ms);
   return reply.payloads;
 }

@@ -21,6 +21,15 @@ struct Reply {
   std::vector<std::string> payloads;
   std::string cursor;
   std::optional<absl::Status> status;
+  std::vector<uint64_t> indexes;  // Of what was acknowledged or read.
+  std::vector<int64_t> times;
+  bool fenced_out = false;
+  core::Frontier folded;
+  uint64_t folded_index = 0;
+  core::Index name_generation;
+  std::string fence;
+  std::vector<core::FenceInfo> fences;
+  std::vector<core::CursorInfo> cursors;
 };
 
 // A simulated cluster for a test to tell a story with. Members go by their letter, and several by a string of them.
@@ -52,9 +61,10 @@ class SimCluster {
   // Until the running nodes have all delivered the same, and hold nothing more.
   void RunUntilQuiet();
 
-  // These two return at once, and the reply fills as the cluster runs.
+  // These three return at once, and the reply fills as the cluster runs.
   const Reply& Send(char node, core::BroadcastRequest request);
   const Reply& Broadcast(char node, const std::string& payload, const std::string& key = "");
+  const Reply& Publish(char node, const std::string& payload, core::Publication publication);
   // Runs until the call has ended.
   const Reply& Await(const Reply& reply);
   const Reply& Await(Reply&& reply) = delete;

@@ -23,7 +23,7 @@ void Network::Send(Slot from, Slot to, core::Lane lane, absl::FunctionRef<size_t
         std::max(sent, link.busy_until[index]) + Duration(1s) * static_cast<int64_t>(bytes()) / rate;
   }
   Time& last_arrival = link.last_arrival[index];
-  last_arrival = std::max(last_arrival, sent + random.Spread(50us, link.weather.longest_delay));
+  last_arrival = std::max(last_arrival, sent + random.Spread(link.weather.shortest_delay, link.weather.longest_delay));
   world_.At(last_arrival, std::move(arrive));
 }
 

@@ -9,6 +9,7 @@ namespace epochcast::sim {
 
 // What one direction of a link does to messages.
 struct Weather {
+  Duration shortest_delay = 50us;
   Duration longest_delay = 1ms;
   double loss = 0;
   double duplication = 0;
