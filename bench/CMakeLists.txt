@@ -7,7 +7,7 @@ set_target_properties(epochcast_etcd_api epochcast_etcd_api_grpc PROPERTIES EXCL
 add_custom_target(epochcast_etcd_headers ALL DEPENDS load/etcd.pb.h load/etcd.grpc.pb.h)
 
 add_executable(epochcast_load EXCLUDE_FROM_ALL load/elections.cc load/jetstream.cc load/library.cc load/main.cc
-                                               load/traffic.cc load/unary.cc)
+                                               load/seek.cc load/traffic.cc load/unary.cc)
 target_link_libraries(epochcast_load PRIVATE epochcast::client epochcast_api_grpc epochcast_etcd_api_grpc
                                              absl::flags_parse absl::str_format nats)
 target_include_directories(epochcast_load PRIVATE ${PROJECT_SOURCE_DIR})

@@ -14,6 +14,8 @@ namespace {
 
 constexpr const char* kStream = "bench";
 constexpr const char* kSubject = "m";
+// The default of 1,000 would hold a durable consumer up.
+constexpr int64_t kMostUnacknowledged = 20'000;
 
 void MustNats(natsStatus status) {
   if (status != NATS_OK) Fail(natsStatus_GetText(status));
@@ -89,9 +91,16 @@ class JetStream final : public Publisher {
   std::deque<Outgoing> unacknowledged_;
 };
 
+struct Consumer {
+  OnMessage on_message;
+  uint64_t ack_every = 0;  // Never, if 0.
+  uint64_t delivered = 0;
+};
+
 void OnDelivery(natsConnection* /*connection*/, natsSubscription* /*subscription*/, natsMsg* message, void* closure) {
-  const auto& on_message = *static_cast<OnMessage*>(closure);
-  on_message({natsMsg_GetData(message), static_cast<size_t>(natsMsg_GetDataLength(message))});
+  auto& consumer = *static_cast<Consumer*>(closure);
+  consumer.on_message({natsMsg_GetData(message), static_cast<size_t>(natsMsg_GetDataLength(message))});
+  if (consumer.ack_every > 0 && ++consumer.delivered % consumer.ack_every == 0) MustNats(natsMsg_Ack(message, nullptr));
   natsMsg_Destroy(message);
 }
 
@@ -101,16 +110,25 @@ std::unique_ptr<Publisher> JetStreamPublisher(const Options& options, const std:
   return std::make_unique<JetStream>(options, endpoint, std::move(on_ack));
 }
 
-void JetStreamSubscribe(const Options& /*options*/, const std::string& endpoint, From from, OnMessage on_message) {
+void JetStreamSubscribe(const Options& flags, const std::string& endpoint, From from, OnMessage on_message) {
   jsSubOptions options;
   jsSubOptions_Init(&options);
-  options.Ordered = true;
+  const bool durable = !flags.name.empty();
+  options.Ordered = !durable;
+  if (durable) {
+    options.ManualAck = true;
+    options.Config.Durable = flags.name.c_str();
+    options.Config.AckPolicy = flags.ack_every == 1 ? js_AckExplicit : js_AckAll;
+    options.Config.MaxAckPending = kMostUnacknowledged;
+  }
   options.Stream = kStream;
   options.Config.DeliverPolicy = from == From::kNow ? js_DeliverNew : js_DeliverAll;
   natsSubscription* subscription = nullptr;
-  // A consumer sends only flow control, which should not wait.
-  MustNats(js_Subscribe(&subscription, Connect(endpoint, true, nullptr), kSubject, OnDelivery,
-                        new OnMessage(std::move(on_message)), nullptr, &options, nullptr));
+  // Flow control should not wait, but an acknowledgement for each message is better joined with others.
+  MustNats(js_Subscribe(&subscription, Connect(endpoint, !durable || flags.ack_every > 1, nullptr), kSubject,
+                        OnDelivery,
+                        new Consumer{.on_message = std::move(on_message), .ack_every = durable ? flags.ack_every : 0},
+                        nullptr, &options, nullptr));
   MustNats(natsSubscription_SetPendingLimits(subscription, -1, -1));
 }
 

@@ -1,4 +1,5 @@
 // epochcast through its C++ library.
+#include <optional>
 #include <random>
 #include <thread>
 #include <utility>
@@ -20,7 +21,9 @@ class Library final : public Publisher {
       : client_({endpoint}, {.tls = options.tls, .window_messages = size_t{1} << 20, .window_bytes = size_t{1} << 30}),
         on_ack_(std::move(on_ack)),
         key_prefix_(options.keys ? absl::StrCat(std::random_device()(), "-") : ""),
-        topics_(options.topics) {}
+        topics_(options.topics) {
+    if (options.fenced) RaiseFence();
+  }
 
   void Publish(const Outgoing& message) override {
     if (!key_prefix_.empty()) broadcast_.key = absl::StrCat(key_prefix_, message.number);
@@ -32,7 +35,17 @@ class Library final : public Publisher {
   }
 
  private:
+  void RaiseFence() {
+    const absl::StatusOr<Lease> lease =
+        campaign_.emplace(client_.Campaign("bench", {.ttl = absl::Seconds(10)})).WaitUntilElected(absl::Seconds(30));
+    Must(lease.status());
+    const absl::StatusOr<std::string> fence = lease->Fence();
+    Must(fence.status());
+    broadcast_.fence = *fence;
+  }
+
   Client client_;
+  std::optional<Campaign> campaign_;
   const OnAck on_ack_;
   const std::string key_prefix_;
   const bool topics_;
@@ -40,12 +53,18 @@ class Library final : public Publisher {
 };
 
 void Drain(Subscription& subscription, const OnMessage& on_message) {
-  for (const Message& message : subscription) on_message(message.payload);
+  for (const Message& message : subscription) {
+    on_message(message.payload);
+    message.Done();
+  }
   Must(subscription.status());
 }
 
-Subscription Open(Client& client, const std::string& from) {
-  Subscription subscription = client.Subscribe({.from = from, .timeout = absl::Seconds(10)});
+Subscription Open(Client& client, const Options& options, const std::string& from) {
+  Subscription subscription = client.Subscribe({.from = from,
+                                                .timeout = absl::Seconds(10),
+                                                .order = options.causal ? Order::kCausal : Order::kTotal,
+                                                .name = options.name});
   if (subscription.ended()) Must(subscription.status());
   return subscription;
 }
@@ -60,7 +79,7 @@ std::unique_ptr<Publisher> LibraryPublisher(const Options& options, const std::s
 
 void LibrarySubscribe(const Options& options, const std::string& endpoint, From from, OnMessage on_message) {
   Client client = Reader(options, endpoint);
-  Subscription subscription = Open(client, from == From::kNow ? "now" : "start");
+  Subscription subscription = Open(client, options, from == From::kNow ? "now" : "start");
   std::thread([client = std::move(client), subscription = std::move(subscription),
                on_message = std::move(on_message)]() mutable {
     Drain(subscription, on_message);
@@ -69,7 +88,7 @@ void LibrarySubscribe(const Options& options, const std::string& endpoint, From 
 
 std::string CursorNow(const Options& options) {
   Client client = Reader(options, options.read_endpoints.back());
-  return Open(client, "now").Cursor();
+  return Open(client, options, "now").Cursor();
 }
 
 void ReadToEnd(const Options& options, const std::string& from, const OnMessage& on_message) {
@@ -78,12 +97,24 @@ void ReadToEnd(const Options& options, const std::string& from, const OnMessage&
   Drain(subscription, on_message);
 }
 
+void AwaitSaved(const Options& options) {
+  Client client = Reader(options, options.read_endpoints.back());
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(10);
+  while (Clock::now() < deadline) {
+    const auto cursors = client.ListCursors();
+    Must(cursors.status());
+    if (cursors->size() == 1 && cursors->front().lag == 0) return;
+    std::this_thread::sleep_for(kRetryPause);
+  }
+  Fail("the named cursor was not saved");
+}
+
 void Stall(const Options& options) {
   std::vector<Client> clients;
   std::vector<Subscription> subscriptions;
   for (size_t i = 0; i < options.subscribers; ++i) {
     clients.push_back(Reader(options, options.read_endpoints[i % options.read_endpoints.size()]));
-    subscriptions.push_back(Open(clients.back(), "now"));
+    subscriptions.push_back(Open(clients.back(), options, "now"));
   }
   Say("{}");
   AwaitPrompt();

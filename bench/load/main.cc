@@ -25,6 +25,11 @@ ABSL_FLAG(bool, keys, false, "Give each message a new idempotency key");
 ABSL_FLAG(bool, topics, false, "Give each message a topic of its own, with the library");
 ABSL_FLAG(bool, retry, false, "Try a slow or failed write again, as the library always does");
 ABSL_FLAG(bool, retention, false, "Older messages may be gone when they are read back");
+ABSL_FLAG(bool, unpaced, false, "A message completes when it is acknowledged, even with subscribers");
+ABSL_FLAG(bool, causal, false, "Subscribe to epochcast in causal order");
+ABSL_FLAG(bool, fenced, false, "Publish under a fence with the library, or to etcd if a lease's key still stands");
+ABSL_FLAG(std::string, name, "", "Replay under a named cursor, or as a durable consumer of JetStream");
+ABSL_FLAG(uint64_t, ack_every, 1, "How many messages one acknowledgement of a durable consumer covers");
 ABSL_FLAG(std::string, prefix, "election-", "Of election names");
 ABSL_FLAG(absl::Duration, ttl, absl::ZeroDuration(), "Of leases, if not the default");
 
@@ -45,18 +50,23 @@ int main(int argc, char** argv) {
       .topics = absl::GetFlag(FLAGS_topics),
       .retry = absl::GetFlag(FLAGS_retry),
       .retention = absl::GetFlag(FLAGS_retention),
+      .unpaced = absl::GetFlag(FLAGS_unpaced),
+      .causal = absl::GetFlag(FLAGS_causal),
+      .fenced = absl::GetFlag(FLAGS_fenced),
+      .name = absl::GetFlag(FLAGS_name),
+      .ack_every = absl::GetFlag(FLAGS_ack_every),
       .prefix = absl::GetFlag(FLAGS_prefix),
       .ttl = absl::GetFlag(FLAGS_ttl),
   };
   constexpr std::array<std::string_view, 4> kSystems = {"library", "unary", "etcd", "jetstream"};
   const std::map<std::string_view, void (*)(const load::Options&)> modes = {
       {"publish", load::Publish}, {"replay", load::Replay},  {"stall", load::Stall},
-      {"hold", load::Hold},       {"names", load::UseNames},
+      {"hold", load::Hold},       {"names", load::UseNames}, {"seek", load::Seek},
   };
   if (words.size() != 2 || !modes.contains(words[1]) || std::ranges::count(kSystems, options.system) == 0 ||
       options.endpoints.empty() || options.read_endpoints.empty()) {
     load::Fail(
-        "usage: epochcast_load publish|replay|stall|hold|names --system=library|unary|etcd|jetstream "
+        "usage: epochcast_load publish|replay|seek|stall|hold|names --system=library|unary|etcd|jetstream "
         "--endpoints=HOST:PORT,... --read_endpoints=HOST:PORT,... (--helpfull lists the other flags)");
   }
   modes.at(words[1])(options);

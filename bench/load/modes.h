@@ -13,6 +13,9 @@ namespace epochcast::load {
 // Times reading the first `count` messages, which one publisher must have sent.
 [[noreturn]] void Replay(const Options& options);
 
+// Times subscribing from indexes, and from times, that are spread over `count` messages which one node took.
+[[noreturn]] void Seek(const Options& options);
+
 // Prints a line once it has `subscribers` that never read, and keeps them until the input closes.
 [[noreturn]] void Stall(const Options& options);
 

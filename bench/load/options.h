@@ -25,6 +25,11 @@ struct Options {
   bool topics = false;
   bool retry = false;
   bool retention = false;
+  bool unpaced = false;
+  bool causal = false;
+  bool fenced = false;
+  std::string name;
+  uint64_t ack_every = 0;
   std::string prefix;
   absl::Duration ttl;
 };

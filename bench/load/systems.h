@@ -50,5 +50,7 @@ void JetStreamSubscribe(const Options& options, const std::string& endpoint, Fro
 // epochcast alone: a cursor past all that is acknowledged, and a read from a cursor to that point.
 std::string CursorNow(const Options& options);
 void ReadToEnd(const Options& options, const std::string& from, const OnMessage& on_message);
+// Returns once the cluster has saved the one named cursor past every message.
+void AwaitSaved(const Options& options);
 
 }  // namespace epochcast::load

@@ -58,13 +58,13 @@ class ClosedLoop {
         limit_(options.count > 0 ? options.count : std::numeric_limits<uint64_t>::max()),
         lanes_(options.publishers),
         readers_(options.subscribers),
-        awaited_(readers_.empty() ? 0 : options.in_flight),
+        awaited_(readers_.empty() || options.unpaced ? 0 : options.in_flight),
         starting_(static_cast<ptrdiff_t>(options.publishers)),
         running_(static_cast<ptrdiff_t>(options.publishers * options.in_flight)) {
     SubscribeAll();
     for (size_t i = 0; i < lanes_.size(); ++i) {
       lanes_[i].publisher = Connect(options, i, [this, i](Clock::time_point sent) {
-        if (readers_.empty()) Complete(lanes_[i], sent);
+        if (awaited_.empty()) Complete(lanes_[i], sent);
       });
     }
   }
@@ -122,7 +122,7 @@ class ClosedLoop {
     const std::lock_guard lock(lane.mutex);
     const uint64_t number = stopped_ ? limit_ : next_++;
     if (number >= limit_) return running_.count_down();
-    if (!readers_.empty()) {
+    if (!awaited_.empty()) {
       Awaited& awaited = awaited_[number % awaited_.size()];
       awaited.sent = now;
       awaited.readers_left = readers_.size();
@@ -138,6 +138,7 @@ class ClosedLoop {
   void OnDelivery(Reader& reader, std::string_view payload) {
     const uint64_t number = reader.next++;
     payloads_.Expect(number, payload);
+    if (awaited_.empty()) return;
     Awaited& awaited = awaited_[number % awaited_.size()];
     if (--awaited.readers_left == 0) Complete(lanes_.front(), awaited.sent);
   }
@@ -204,7 +205,9 @@ void Replay(const Options& options) {
     if (++next == options.count) done.count_down();
   });
   done.wait();
-  Finish(absl::StrCat(R"({"seconds":)", Seconds(Clock::now() - start), "}"));
+  const double seconds = Seconds(Clock::now() - start);
+  if (options.system == "library" && !options.name.empty()) AwaitSaved(options);
+  Finish(absl::StrCat(R"({"seconds":)", seconds, "}"));
 }
 
 }  // namespace epochcast::load

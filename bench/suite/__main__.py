@@ -1,6 +1,7 @@
 """Measures epochcast, etcd and NATS JetStream in turn, each trial on a new cluster on this machine.
 
-It installs and builds what it needs, prints a report, and writes results.md, results.json and chart.svg. The exit
+It installs and builds what it needs, prints a report, and writes results.md, results.json and chart.svg. Each target
+is printed, and the results are saved, as the trials end. For a short run, give --repeats 1 --duration 2. The exit
 status is 1 if a trial failed, as when epochcast reads back other than it acknowledged, but not for a missed target.
 Figures drift between runs, so compare only within one, and keep the machine otherwise idle.
 """
@@ -9,21 +10,25 @@ import argparse
 import json
 import resource
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import alone, chart, machine, report, side_by_side
+from . import alone, chart, machine, order, report, side_by_side
 from .child import TrialError
+from .cluster import BASELINE, EPOCHCAST, GENERATOR
+from .peers import ETCD, NATS_SERVER
 from .plan import ROOT, Figures, Measurement, Run, Trial
 from .report import Result
 
 GROUPS = {
     "side-by-side": side_by_side.MEASUREMENTS,
+    "order": order.MEASUREMENTS,
     "wide": alone.WIDE,
     "recovery": alone.RECOVERY,
     "growth": alone.GROWTH,
@@ -54,7 +59,16 @@ def parse_arguments() -> argparse.Namespace:
     add("--output", type=Path, default=ROOT / "build/bench/results", metavar="DIR", help="(default: %(default)s)")
     add("--stores", type=Path, default=ROOT / "build/bench", metavar="DIR", help="on a disk (default: %(default)s)")
     add("--no-build", action="store_true", help="use what is already installed and built")
+    add("--build-dir", type=Path, metavar="DIR", help="use the binaries in DIR/bin, and build nothing")
+    add("--baseline", type=Path, metavar="FILE", help="another epochcast binary, for the trials named baseline")
     options = parser.parse_args()
+    options.build = (options.build_dir or ROOT / "build").resolve()
+    options.no_build |= options.build_dir is not None
+    options.baseline = options.baseline and options.baseline.resolve()
+    built = [options.build / EPOCHCAST, options.build / GENERATOR] if options.no_build else []
+    for binary in filter(None, [*built, options.baseline]):
+        if not shutil.which(binary):
+            parser.error(f"{binary} is not a program")
 
     options.measurements = []
     for name in options.names or ["side-by-side"]:
@@ -90,12 +104,14 @@ def prepare(measurements: Sequence[Measurement], with_peers: bool) -> None:
             sys.exit(f"bench/run: {shlex.join(command)} failed")
 
 
-def attempt(title: str, trial: Trial, scratch: Path, duration: float, scale: float) -> Figures | TrialError:
+def attempt(
+    title: str, trial: Trial, scratch: Path, duration: float, options: argparse.Namespace
+) -> Figures | TrialError:
     print(f"{title}: ", end="", file=sys.stderr, flush=True)
     started = time.monotonic()
     try:
         with tempfile.TemporaryDirectory(dir=scratch) as directory:
-            figures = trial(Run(Path(directory), duration, scale))
+            figures = trial(Run(Path(directory), duration, options.scale, options.build, options.baseline))
     except TrialError as error:
         print(f"FAILED: {error}", file=sys.stderr)
         return error
@@ -104,7 +120,7 @@ def attempt(title: str, trial: Trial, scratch: Path, duration: float, scale: flo
     return figures
 
 
-def measure(results: Sequence[Result], options: argparse.Namespace, scratch: Path) -> None:
+def measure(results: Sequence[Result], options: argparse.Namespace, scratch: Path, save: Callable[[], None]) -> None:
     """Goes round all the trials for each repeat, so that a slow spell of the machine falls on no one system."""
     repeats = [options.repeats or result.measurement.repeats for result in results]
     for repeat in range(max(repeats)):
@@ -112,26 +128,31 @@ def measure(results: Sequence[Result], options: argparse.Namespace, scratch: Pat
         for result in (result for result, wanted in zip(results, repeats, strict=True) if repeat < wanted):
             measurement = result.measurement
             for name, trial in measurement.trials.items():
-                if options.only not in name:
+                if options.only not in name or (name.startswith(BASELINE) and not options.baseline):
                     continue
                 if trial not in outcomes:
                     title, duration = f"[{repeat + 1}] {measurement.name}, {name}", options.duration
-                    outcomes[trial] = attempt(title, trial, scratch, duration or measurement.duration, options.scale)
+                    outcomes[trial] = attempt(title, trial, scratch, duration or measurement.duration, options)
                 if isinstance(outcome := outcomes[trial], TrialError):
                     result.failures.append(f"{name}: {outcome}")
                 else:
                     result.repeats.setdefault(name, []).append(outcome)
+                    for line in report.news(result, name):
+                        print(f"    {line}", file=sys.stderr)
+                save()
 
 
 def write(results: Sequence[Result], facts: dict[str, str], output: Path) -> None:
-    text = report.markdown(results, facts)
     raw = {each.measurement.name: {"trials": each.repeats, "failures": each.failures} for each in results}
-    (output / "results.md").write_text(text)
+    (output / "results.md").write_text(report.markdown(results, facts))
     (output / "results.json").write_text(json.dumps({"set_up": facts, "measurements": raw}, indent=1) + "\n")
     (output / "chart.svg").unlink(missing_ok=True)
+
+
+def conclude(results: Sequence[Result], output: Path) -> None:
     if compared := [each for each in results if each.measurement in side_by_side.MEASUREMENTS]:
         (output / "chart.svg").write_text(chart.svg(compared))
-    print(text)
+    print((output / "results.md").read_text())
     print(f"Written to {output}", file=sys.stderr)
 
 
@@ -151,9 +172,11 @@ def exit_on_signals() -> None:
 def main() -> int:
     options = parse_arguments()
     exit_on_signals()
-    with_peers = any(each in side_by_side.MEASUREMENTS for each in options.measurements)
+    with_peers = any(name.startswith(("etcd", "JetStream")) for each in options.measurements for name in each.trials)
     if not options.no_build:
         prepare(options.measurements, with_peers)
+    if with_peers and not (ETCD.exists() and NATS_SERVER.exists()):
+        sys.exit("bench/run: etcd or nats-server is missing; run bench/unpack-peers")
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
@@ -161,10 +184,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="stores-", dir=options.stores.resolve()) as scratch:
         facts = {
             "command": f"`{shlex.join(['bench/run', *sys.argv[1:]])}`",
-            **machine.describe(Path(scratch), with_peers),
+            **machine.describe(Path(scratch), options.build, options.baseline, with_peers),
         }
-        measure(results, options, Path(scratch))
-    write(results, facts, options.output)
+        measure(results, options, Path(scratch), save=lambda: write(results, facts, options.output))
+    conclude(results, options.output)
     return 1 if any(result.failures for result in results) else 0
 
 

@@ -3,18 +3,25 @@
 from functools import partial
 from signal import SIGKILL, SIGSTOP, SIGTERM
 
+from .child import TrialError
 from .cluster import Epochcast, EpochcastWithTls, System
 from .failover import holder_struck, leader_struck, many_elections, many_moves, member_returns
 from .growth import after_restarts, names_used_once, new_member, soak, stored
 from .machine import disk_alone
 from .neighbours import cold_replays, many_filters
-from .plan import KIB, MIB, ROOT, Measurement, Target, Trial
+from .plan import KIB, MIB, Measurement, Run, Target, Trial
 from .traffic import load, python_client, rare_topic
 
 RATE = "messages_per_second"
 
 _PAYLOADS = {"0 B": 0, "16 B": 16, "256 B": 256, "4 KiB": 4 * KIB, "64 KiB": 64 * KIB, "1 MiB": MIB, "3 MiB": 3 * MIB}
-_SLOW_SYNC = {"LD_PRELOAD": str(ROOT / "build/lib/libdisk_shim.so"), "EPOCHCAST_SHIM_SYNC_DELAY_US": "5000"}
+
+
+def _with_slow_sync(run: Run) -> Epochcast:
+    shim = run.build / "lib/libdisk_shim.so"
+    if not shim.exists():  # The loader would only warn.
+        raise TrialError(f"{shim} is not built")
+    return Epochcast(run, environment={"LD_PRELOAD": str(shim), "EPOCHCAST_SHIM_SYNC_DELAY_US": "5000"})
 
 
 def _windows(name: str, make: System) -> dict[str, Trial]:
@@ -79,7 +86,7 @@ WIDE = [
     Measurement(
         "slow-sync",
         "every sync 5 ms slower, 256 B",
-        _windows("slow", partial(Epochcast, environment=_SLOW_SYNC)),
+        _windows("slow", _with_slow_sync),
         needs=[["scripts/build", "disk_shim"]],
     ),
 ]

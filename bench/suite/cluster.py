@@ -1,6 +1,7 @@
 """A new cluster on loopback, of epochcast or of a peer."""
 
 import contextlib
+import http.client
 import json
 import random
 import socket
@@ -13,8 +14,9 @@ from typing import IO, Any, TypeVar
 from .child import Child, TrialError, Word, wait_until
 from .plan import MIB, ROOT, Run
 
-EPOCHCAST = ROOT / "build/bin/epochcast"
-GENERATOR = ROOT / "build/bin/epochcast_load"
+# Within a build directory.
+EPOCHCAST, GENERATOR = "bin/epochcast", "bin/epochcast_load"
+BASELINE = "baseline"  # Begins the name of each trial that needs `Run.baseline`.
 
 C = TypeVar("C", bound="Cluster")
 
@@ -37,8 +39,9 @@ class Cluster(ABC):
 
     def __init__(self, run: Run, nodes: int = 3, environment: Mapping[str, str] | None = None) -> None:
         self.directory = run.directory
-        addresses = [f"127.0.0.1:{port}" for port in free_ports(2 * nodes)]
-        self.endpoints, self.links = addresses[:nodes], addresses[nodes:]
+        self._generator = run.build / GENERATOR
+        addresses = [f"127.0.0.1:{port}" for port in free_ports(3 * nodes)]
+        self.endpoints, self.links, self.spare_addresses = addresses[0::3], addresses[1::3], addresses[2::3]
         self.nodes: dict[int, Child] = {}
         self._environment = environment
         self._children = contextlib.ExitStack()
@@ -106,7 +109,7 @@ class Cluster(ABC):
             "read_endpoints": ",".join(self.endpoints[node] for node in read_via or sorted(self.nodes)),
             **flags,
         }
-        return self.spawn([GENERATOR, mode, *(f"--{name}={value}" for name, value in flags.items())])
+        return self.spawn([self._generator, mode, *(f"--{name}={value}" for name, value in flags.items())])
 
     def load(self, via: Sequence[int] = (), read_via: Sequence[int] = (), **flags: Word) -> Child:
         """Returns a generator whose every publisher is going."""
@@ -150,21 +153,26 @@ class Epochcast(Cluster):
         nodes: int = 3,
         environment: Mapping[str, str] | None = None,
         flags: Sequence[Word] = (),
+        binary: Path | None = None,
+        metrics: bool = False,
     ) -> None:
         super().__init__(run, nodes, environment)
+        self._binary = binary or run.build / EPOCHCAST
+        self._metrics = metrics
         self._flags = flags
         self._client_flags: list[Word] = []
 
     def command(self, node: int) -> list[Word]:
         members = ",".join(f"n{member}={link}" for member, link in enumerate(self.links))
         return [
-            *(EPOCHCAST, "serve", "--name", f"n{node}", "--data-dir", self.store(node), "--members", members),
+            *(self._binary, "serve", "--name", f"n{node}", "--data-dir", self.store(node), "--members", members),
             *("--listen", self.endpoints[node], "--peer-listen", self.links[node]),
+            *(("--metrics-listen", self.spare_addresses[node]) if self._metrics else ()),
             *self._flags,
         ]
 
     def verb(self, node: int, *words: Word) -> list[Word]:
-        return [EPOCHCAST, *words, "--endpoints", self.endpoints[node], *self._client_flags]
+        return [self._binary, *words, "--endpoints", self.endpoints[node], *self._client_flags]
 
     def cli(self, node: int, *words: Word) -> Child:
         return self.spawn(self.verb(node, *words, "--json"))
@@ -196,6 +204,22 @@ class Epochcast(Cluster):
 
     def campaign(self, node: int) -> Child:
         return self.cli(node, "campaign", "bench")
+
+    def metric(self, node: int, name: str) -> float:
+        """One that has no labels. The cluster must have `metrics`."""
+        with contextlib.closing(http.client.HTTPConnection(self.spare_addresses[node], timeout=10)) as web:
+            web.request("GET", "/metrics")
+            lines = web.getresponse().read().decode().splitlines()
+        for line in lines:
+            if line.startswith(f"epochcast_{name} "):
+                return float(line.split()[1])
+        raise TrialError(f"n{node} has no metric {name}")
+
+
+def baseline(run: Run, metrics: bool = False) -> Epochcast:
+    """Nodes of the other binary, under this build's load generator."""
+    assert run.baseline
+    return Epochcast(run, binary=run.baseline, metrics=metrics)
 
 
 class EpochcastWithTls(Epochcast):

@@ -4,7 +4,7 @@ import random
 import time
 from signal import SIGCONT, SIGKILL, SIGSTOP, Signals
 
-from .child import Child, wait_until
+from .child import Child, Word, wait_until
 from .cluster import Epochcast, System
 from .plan import Figures, Run, Trial
 from .traffic import busiest_core_percent
@@ -56,6 +56,23 @@ def leader_struck(make: System, how: Signals) -> Trial:
             writer.finish()
             cluster.kill(leader)
             return {**figures, "peak_rss_mib": cluster.rss_mib(peak=True)}
+
+    return trial
+
+
+def any_struck(make: System, how: Signals, past_leader: int, **flags: Word) -> Trial:
+    """The node so many places past the leader gets a signal, while one message at a time passes between the others."""
+
+    def trial(run: Run) -> Figures:
+        with make(run) as cluster:
+            victim = (cluster.leader() + past_leader) % 3
+            writer = cluster.load([(victim + 1) % 3], [(victim + 2) % 3], retry=True, **flags)
+            _settle()
+            writer.lap()
+            cluster.nodes[victim].strike(how)
+            pause_ms = _pause_ms(writer)
+            writer.finish()
+            return {"pause_ms": pause_ms}
 
     return trial
 

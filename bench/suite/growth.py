@@ -115,20 +115,52 @@ def stored(count: int, *, keys: bool = False) -> Trial:
     return trial
 
 
-def after_restarts(run: Run) -> Figures:
+def seeks(count: int) -> Trial:
+    def trial(run: Run) -> Figures:
+        with Epochcast(run) as cluster:
+            cluster.fill(run.scaled(count))
+            time.sleep(run.duration)  # For the store's flushes, which would share the cores.
+            laps = cluster.generator("seek", read_via=[1], count=run.scaled(count)).finish()
+            return {f"{way}_{name}": laps[way][name] for name in ("p50_us", "p99_us") for way in ("index", "since")}
+
+    return trial
+
+
+def _mint_origins(cluster: Epochcast, restarts: int) -> None:
     """A node that restarts while another is down cannot know its log's length, so it mints a new origin."""
-    restarts, origins = run.scaled(200), set()
+    origins = set()
+    cluster.kill(2)
+    for _ in range(restarts):
+        cluster.kill(0)
+        cluster.start(0)
+        origins.add(cluster.cli(0, "broadcast", "again").json()["origin"])
+    if len(origins) != restarts:
+        raise TrialError(f"{restarts} restarts minted only {len(origins)} origins")
+    cluster.start(2)
+    cluster.leader()
+
+
+def after_restarts(run: Run) -> Figures:
+    restarts = run.scaled(200)
     with Epochcast(run) as cluster:
-        cluster.kill(2)
-        for _ in range(restarts):
-            cluster.kill(0)
-            cluster.start(0)
-            origins.add(cluster.cli(0, "broadcast", "again").json()["origin"])
-        if len(origins) != restarts:
-            raise TrialError(f"{restarts} restarts minted only {len(origins)} origins")
-        cluster.start(2)
-        cluster.leader()
-        return {"origins": len(origins), **steady_load(cluster, run.duration, in_flight=64)}
+        _mint_origins(cluster, restarts)
+        return {"origins": restarts, **steady_load(cluster, run.duration, in_flight=64)}
+
+
+def cursor_after_restarts(run: Run) -> Figures:
+    restarts = run.scaled(500)
+    with Epochcast(run) as cluster:
+        _mint_origins(cluster, restarts)
+
+        def longest(order: str) -> int:
+            reader = cluster.cli(1, "subscribe", "--no-follow", "--order", order)
+            return max(len(reader.json()["cursor"]) for _ in range(restarts))
+
+        return {
+            "cursor_characters": longest("total"),
+            "causal_cursor_characters": longest("causal"),
+            "origins": restarts,
+        }
 
 
 def new_member(run: Run) -> Figures:

@@ -56,7 +56,7 @@ def disk_shared(run: Run) -> Figures:
     return {"mb_per_second": max(_write_rate(run.directory, 1), _write_rate(run.directory, 3)) / 3}
 
 
-def describe(directory: Path, with_peers: bool) -> dict[str, str]:
+def describe(directory: Path, build: Path, baseline: Path | None, with_peers: bool) -> dict[str, str]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     sync = statistics.median(_synced_appends(directory / "sync", os.urandom(256), 500))
@@ -70,10 +70,12 @@ def describe(directory: Path, with_peers: bool) -> dict[str, str]:
         "file system": file_system(directory),
         "append and fdatasync of 256 B": f"{sync * 1e6:.0f} µs",
         "sequential writes, synced every MiB": f"{_write_rate(directory, 1):.0f} MB/s",
-        "epochcast": f"{_first_line(EPOCHCAST, '--version')} ({revision})",
+        "epochcast": f"{_first_line(build / EPOCHCAST, '--version')} ({revision})",
         "gRPC": _first_line("pkg-config", "--modversion", "grpc++"),
         "RocksDB": _first_line("pkg-config", "--modversion", "rocksdb"),
     }
+    if baseline:
+        facts["baseline"] = _first_line(baseline, "--version")
     if with_peers:
         facts["etcd"] = _first_line(ETCD, "--version").split()[-1]
         facts["nats-server"] = _first_line(NATS_SERVER, "--version").split()[-1]

@@ -15,6 +15,8 @@ class Run:
     directory: Path  # Empty, and removed afterwards.
     duration: float
     scale: float
+    build: Path  # The build directory.
+    baseline: Path | None  # Another epochcast binary to compare with.
 
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))

@@ -9,6 +9,7 @@ from . import side_by_side
 from .plan import Figures, Measurement, Target
 
 _UNITS = {"us": "µs", "mib": "MiB", "gib": "GiB", "mb": "MB", "rss": "RSS", "cpu": "CPU", "percent": "%"}
+_NOT_MEASURED = "**not measured**"
 
 
 @dataclass
@@ -45,7 +46,8 @@ def _best_rival(result: Result, target: Target) -> tuple[float | None, str]:
     rivals = [
         (value, trial)
         for trial in result.repeats
-        if trial.split(" (")[0] == target.of and (value := result.median(trial, target.of_figure or target.figure))
+        if trial.split(" (")[0] == target.of
+        and (value := result.median(trial, target.of_figure or target.figure)) is not None
     ]
     if not rivals:
         return None, ""
@@ -66,10 +68,19 @@ def _judge(result: Result, target: Target) -> tuple[list[str], str]:
         number(ratio) + times if target.of and ratio is not None else "",
         bound + times,
     ]
-    if ratio is None:
-        return cells, "**not measured**"
-    least, most = target.at_least or 0, math.inf if target.at_most is None else target.at_most
-    return cells, "met" if least <= ratio <= most else "**missed**"
+    if ours is None or theirs is None:
+        return cells, _NOT_MEASURED
+    least, most = (target.at_least or 0) * theirs, math.inf if target.at_most is None else target.at_most * theirs
+    return cells, "met" if least <= ours <= most else "**missed**"
+
+
+def news(result: Result, trial: str) -> Iterable[str]:
+    """A line for each target that the trial bears on, by the repeats so far."""
+    for target in result.measurement.targets:
+        for each in filter(None, (target, target.or_else)):
+            cells, verdict = _judge(result, each)
+            if verdict != _NOT_MEASURED and (trial == each.trial or trial.split(" (")[0] == each.of):
+                yield " | ".join(filter(None, [result.measurement.name, *cells, verdict]))
 
 
 def _target_rows(result: Result) -> Iterable[list[str]]:

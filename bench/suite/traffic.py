@@ -5,7 +5,7 @@ import filecmp
 import os
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .child import TrialError, Word
 from .cluster import Cluster, Epochcast, System
@@ -27,11 +27,13 @@ def steady_load(
     lap = generator.lap()
     servers, client = sum(cluster.cpu_seconds()) - servers, generator.cpu_seconds() - client
     generator.finish()
-    count, unit = (lap["deliveries"], "deliveries") if "subscribers" in flags else (lap["messages"], "messages")
+    unit = "deliveries" if "subscribers" in flags and "unpaced" not in flags else "messages"
+    count = lap[unit]
     if count == 0:
         raise TrialError(f"no message completed in {seconds:g} s")
     return {
         f"{unit}_per_second": count / lap["seconds"],
+        **({"deliveries_per_second": lap["deliveries"] / lap["seconds"]} if "unpaced" in flags else {}),
         "mb_per_second": count * int(str(flags.get("size", 256))) / lap["seconds"] / 1e6,
         "p50_us": lap["p50_us"],
         "p99_us": lap["p99_us"],
@@ -64,12 +66,12 @@ def _filled(cluster: Cluster, count: int) -> float:
     return sum(cluster.cpu_seconds())
 
 
-def replay(make: System) -> Trial:
+def replay(make: System, messages: int = REPLAYED, **flags: Word) -> Trial:
     def trial(run: Run) -> Figures:
-        count = run.scaled(REPLAYED)
+        count = run.scaled(messages)
         with make(run) as cluster:
             cpu = _filled(cluster, count)
-            seconds = cluster.generator("replay", read_via=[cluster.entry()], count=count).finish()["seconds"]
+            seconds = cluster.generator("replay", (), [cluster.entry()], count=count, **flags).finish()["seconds"]
             return _batch_job(cluster, count, seconds, cpu)
 
     return trial
@@ -143,5 +145,21 @@ def idle(make: System) -> Trial:
         with make(run) as cluster:
             _filled(cluster, 1)
             return {"core_percent": busiest_core_percent(cluster, run.duration), "rss_mib": cluster.rss_mib()}
+
+    return trial
+
+
+def idle_syncs(make: Callable[..., Epochcast]) -> Trial:
+    """Of the node that syncs most, from a second after the last message."""
+
+    def trial(run: Run) -> Figures:
+        with make(run, metrics=True) as cluster:
+            cluster.fill(1)
+            time.sleep(1)
+            counter = "sync_duration_seconds_count"
+            before = {node: cluster.metric(node, counter) for node in cluster.nodes}
+            time.sleep(run.duration)
+            syncs = max(cluster.metric(node, counter) - count for node, count in before.items())
+            return {"syncs": syncs, "seconds": run.duration, "syncs_before": max(before.values())}
 
     return trial
