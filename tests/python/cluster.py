@@ -38,6 +38,7 @@ class Cluster:
         # Twice the default, so that holders keep their leases on a machine that is busy with other tests.
         self.lease = "1s"
         self.flags = {name: [] for name in self.names}
+        self.binaries = dict.fromkeys(self.names, EPOCHCAST)
         self.tls = None
         self.routes = {}  # Where peers dial a member, if that is not its own port: by its name, or by (peer, name).
 
@@ -65,17 +66,22 @@ class Cluster:
     def _route(self, source, to):
         return self.routes.get((source, to)) or self.routes.get(to) or self.peer_address(to)
 
-    def start(self, *names):
-        """Starts or restarts these nodes, or all, and waits until each can take a broadcast."""
+    def launch(self, *names):
+        """Starts or restarts these nodes, or all."""
         self._check_for_crashes()
         for name in names or self.names:
             members = ",".join(f"{to}={self._route(name, to)}" for to in self.names)
             self.nodes[name] = self._spawn(
-                *(EPOCHCAST, "serve", "--name", name, "--data-dir", self.data_dir(name), "--lease", self.lease),
+                self.binaries[name],
+                *("serve", "--name", name, "--data-dir", self.data_dir(name), "--lease", self.lease),
                 *("--listen", self.endpoint(name), "--peer-listen", self.peer_address(name), "--members", members),
                 *("--metrics-listen", self.metrics_address(name)),
                 *self.flags[name],
             )
+
+    def start(self, *names):
+        """Launches them, and waits until each can take a broadcast."""
+        self.launch(*names)
         for name in names or self.names:
             eventually(lambda name=name: self.is_ready(name), f"{name} to be ready")
         return self

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import socket
@@ -10,6 +11,13 @@ from processes import PATIENCE, Process
 
 # A shell starts a background job with SIGINT ignored, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(config, items):
+    if "FIRST_RELEASE" not in os.environ:
+        upgrades = [item for item in items if item.path.name == "test_upgrade.py"]
+        config.hook.pytest_deselected(items=upgrades)
+        items[:] = [item for item in items if item not in upgrades]
 
 
 @pytest.fixture
