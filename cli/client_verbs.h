@@ -10,6 +10,7 @@ std::unique_ptr<Verb> BenchVerb();
 std::unique_ptr<Verb> BroadcastVerb();
 std::unique_ptr<Verb> CampaignVerb();
 std::unique_ptr<Verb> CursorsVerb();
+std::unique_ptr<Verb> ElectionsVerb();
 std::unique_ptr<Verb> EpochsVerb();
 std::unique_ptr<Verb> FencesVerb();
 std::unique_ptr<Verb> StatusVerb();

@@ -21,6 +21,7 @@ Verbs AllVerbs() {
   verbs.push_back(BroadcastVerb());
   verbs.push_back(SubscribeVerb());
   verbs.push_back(EpochsVerb());
+  verbs.push_back(ElectionsVerb());
   verbs.push_back(CampaignVerb());
   verbs.push_back(StatusVerb());
   verbs.push_back(CursorsVerb());

@@ -6,9 +6,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/ask.h"
 #include "client/campaigns.h"
 #include "client/cursor_saver.h"
 #include "client/fences.h"
+#include "client/logic/campaign_line.h"
 #include "client/logic/request_limits.h"
 #include "client/named_cursors.h"
 #include "client/publisher.h"
@@ -147,6 +149,23 @@ absl::StatusOr<Epoch> Client::GetEpoch(const EpochOptions& options) {
     reader.OnFailure(absl::UnavailableError("its epoch is older than one that this client has seen"), BootTime());
   }
   return reader.status();
+}
+
+absl::StatusOr<std::vector<LiveElection>> Client::Elections() {
+  std::vector<LiveElection> elections;
+  v1::ListElectionsRequest request;
+  for (bool more = true; more;) {
+    const auto page = client::Ask<v1::ListElectionsResponse>(
+        impl_->transport, "/epochcast.v1.EpochService/ListElections", request, absl::OkStatus());
+    if (!page.ok()) return page.status();
+    for (const v1::ListElectionsResponse::Election& election : page->elections()) {
+      elections.push_back({election.name(), client::ToEpoch(election.epoch()), client::FromProto(election.ttl()),
+                           election.candidates()});
+      request.set_after(election.name());
+    }
+    more = page->more();
+  }
+  return elections;
 }
 
 EpochWatch Client::WatchEpochs(const EpochOptions& options) {

@@ -75,6 +75,20 @@ def test_elections_are_listed_in_pages_and_logged_at_a_limited_rate(cluster):
         rival.campaign("job000")
         expected = [(f"job{number:03}", token, 1 + (number == 0)) for number, token in enumerate(tokens)]
         eventually(lambda: [(e.name, e.epoch.ts, e.candidates) for e in rival.elections()] == expected, "the list")
+
+        listed = cluster.json("elections")
+        assert [(line["election"], line["ts"]) for line in listed] == [entry[:2] for entry in expected]
+        assert listed[1] == {
+            "election": "job001",
+            "ts": tokens[1],
+            "holder": value,
+            "leader": "n1",
+            "ttl_seconds": 30,
+            "candidates": 1,
+        }
+        table = cluster.run("elections").stdout
+        assert table.splitlines()[1].split()[:5] == [b"job000", b"%d" % tokens[0], b"30s", b"n1", b"2"]
+        assert b"\x1b" not in table
     log = cluster.nodes["n1"].errors()
     assert 0 < log.count(" holds token ") <= 40
     assert "\x1b" not in log

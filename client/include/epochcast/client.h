@@ -62,6 +62,8 @@ class Client {
   // The epoch as one working node knows it now, which may be that there is no leader.
   absl::StatusOr<Epoch> GetEpoch(const EpochOptions& options = {});
   EpochWatch WatchEpochs(const EpochOptions& options = {});
+  // In the order of their names. A long list is read in pages, so it is not of one instant.
+  absl::StatusOr<std::vector<LiveElection>> Elections();
 
   // Stands in the election, whose name is from 1 to 255 bytes of UTF-8. A campaign has no thread of its own.
   [[nodiscard]] epochcast::Campaign Campaign(const std::string& election, CampaignOptions options = {});

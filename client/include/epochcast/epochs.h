@@ -33,6 +33,16 @@ struct Epoch {
   bool operator==(const Epoch&) const = default;
 };
 
+// A named election that is in use.
+struct LiveElection {
+  std::string name;
+  Epoch epoch;
+  // Zero with no holder.
+  absl::Duration ttl;
+  // On all nodes, the holder included.
+  uint32_t candidates = 0;
+};
+
 // Hands out the current state and then every change, and moves to another node by itself. Timestamps never go down,
 // and an epoch comes again only after a time with no leader. One thread reads it, and any may cancel it.
 class EpochWatch {
