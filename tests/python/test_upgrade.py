@@ -49,6 +49,19 @@ def labels(client, *arguments, **options):
     return [label(payload) for payload in payloads(client, *arguments, **options)]
 
 
+def kept_under(client, size):
+    """The node's messages, once retention has brought their payloads below `size`."""
+
+    def attempt():
+        try:
+            kept = list(client.subscribe(follow=False))
+        except epochcast.OutOfRangeError:  # Retention overtook the reader.
+            return None
+        return kept if sum(len(message.payload) for message in kept) < size else None
+
+    return eventually(attempt, "retention to drop old messages")
+
+
 def send_numbered(endpoint, number):
     """Returns whether the node knew the message."""
     request = api.BroadcastRequest(payload=b"numbered %d" % number, publisher=b"a publisher", number=number)
@@ -216,15 +229,7 @@ class Past:
         self.cluster.flags["n3"] = ["--retain-bytes", "512KiB"]
         self.cluster.start("n2", "n3")
         with connect(self.cluster.endpoint("n3")) as client:
-
-            def kept_within_limit():
-                try:
-                    kept = payloads(client)
-                except epochcast.OutOfRangeError:  # Retention overtook the reader.
-                    return None
-                return kept if sum(map(len, kept)) < 1024 * KIB else None
-
-            assert sum(map(len, eventually(kept_within_limit, "retention to drop old messages"))) >= 480 * KIB
+            assert sum(len(message.payload) for message in kept_under(client, 1024 * KIB)) >= 480 * KIB
             for order in ORDERS:
                 assert {"keyed", *self.later} <= {*labels(client, self.cursors[55], order=order), *self.read[:55]}
         self.check_reading(["n1", "n2"])
@@ -270,6 +275,44 @@ def test_a_member_that_is_down_and_behind_during_the_upgrade(past):
     past.check()
 
 
+def test_a_member_that_was_down_while_the_others_trimmed_past_it(past):
+    past.cluster.kill("n3")
+    past.publish(past.cluster.endpoint("n1"), 10)
+    floor = first_cli(past.cluster.endpoints[:1], "subscribe", "--no-follow")[-4]["cursor"]
+    first_cli(past.cluster.endpoints[:2], "trim", "--before", floor)
+    past.stop("n1", "n2")
+    cluster = past.upgrade().start()
+    for name in cluster.names:
+        with connect(cluster.endpoint(name)) as client:
+            past.later.append(f"through {name}")
+            client.broadcast(past.later[-1], after=past.receipt, ordered=True)
+            assert client.broadcast("keyed", key="k").duplicate
+            for order in ORDERS:
+                assert labels(client, floor, order=order) == past.runs[-1][-3:] + past.later
+        assert send_numbered(cluster.endpoint(name), 2)
+
+
+def test_a_member_that_is_wiped_after_the_upgrade_copies_the_old_messages(past):
+    for name in past.cluster.names:
+        past.trim(name, 10)
+    past.stop()
+    cluster = past.upgrade().start()
+    past.check_publishing(cluster.names)
+    cluster.kill("n3")
+    cluster.wipe("n3")
+    cluster.start("n3")
+    past.check_publishing(cluster.names)
+    past.check_reading(cluster.names)
+
+    # To this member they are a single step of retention, which goes once the limit's worth has followed it.
+    past.stop("n3")
+    cluster.flags["n3"] = ["--retain-bytes", "512KiB"]
+    with connect(cluster.start("n3").endpoint("n3")) as client:
+        for _ in range(20):
+            client.broadcast("new".ljust(32 * KIB, "."), ordered=True)
+        assert all(message.index > 0 for message in kept_under(client, 1024 * KIB))
+
+
 def test_members_upgraded_one_at_a_time_under_a_publisher(past, spawn):
     load = Load(spawn, "line", past.cluster.endpoints)
     load.progress()
@@ -300,8 +343,13 @@ def test_members_that_are_killed_again_and_again_during_their_first_start(past):
     past.check()
 
 
-def test_a_backup_by_the_first_release(past, tmp_path):
-    first_cli(past.cluster.endpoints, "backup", tmp_path / "backup")
+@pytest.mark.parametrize("taken", ["by the first release", "after the upgrade"])
+def test_a_backup_of_the_old_messages(past, tmp_path, taken):
+    if taken == "after the upgrade":
+        past.stop()
+        past.upgrade().start().run("backup", tmp_path / "backup")
+    else:
+        first_cli(past.cluster.endpoints, "backup", tmp_path / "backup")
     past.cluster.kill()
     for name in past.cluster.names:
         past.cluster.wipe(name)
