@@ -189,10 +189,15 @@ void Candidacies::Leave(const absl::Status& failure, bool still_open, absl::Time
   if (still_open) ++silent_lines_;
   still_open&& std::ranges::any_of(campaigns_, holds) ? KeepAsFormer() : Close(current_, &Candidacy::current);
 
-  const absl::Status verdict = failover_.OnFailure(failure, now);
-  if (verdict.ok()) return effects_.failures.push_back({endpoint, failure});
+  // While a lease runs, no node's refusal is final, since the next node may still continue it.
+  const bool leased = std::ranges::any_of(campaigns_, [](const auto& entry) { return entry.second.term.has_value(); });
+  const absl::Status verdict =
+      failover_.OnFailure(leased && IsRefusal(failure) ? absl::UnavailableError(failure.message()) : failure, now);
+  if (verdict.ok() || leased) effects_.failures.push_back({endpoint, failure});
+  if (verdict.ok()) return;
   failover_.OnProgress(now);
   for (auto& [id, campaign] : campaigns_) {
+    if (campaign.term) continue;
     // One that began during the outage has not had its own timeout yet.
     if (IsRefusal(verdict) || now >= campaign.added_at + timeout_) End(campaign, verdict);
   }

@@ -16,6 +16,9 @@ namespace {
 // returns the effects, as words.
 class CandidaciesTest : public ::testing::Test {
  protected:
+  explicit CandidaciesTest(absl::Duration timeout = absl::InfiniteDuration())
+      : candidacies_(Failover({"a", "b"}, 0, timeout, now_), timeout, "claim") {}
+
   void SetUp() override { ASSERT_EQ(Advance(), "open a, a: join"); }
 
   std::string Advance() {
@@ -113,7 +116,7 @@ class CandidaciesTest : public ::testing::Test {
   absl::Time now_ = absl::FromUnixSeconds(1000);
   std::map<std::string, Node> nodes_;
   std::map<CampaignLine::Id, std::string> names_;
-  Candidacies candidacies_{Failover({"a", "b"}, 0, absl::InfiniteDuration(), now_), absl::InfiniteDuration(), "claim"};
+  Candidacies candidacies_;
   const Candidacies::Id id_ = candidacies_.Add("election", {}, now_);
 };
 
@@ -242,6 +245,36 @@ TEST_F(CandidaciesTest, ResigningWaitsForWorkThatIsStillStopping) {
 TEST_F(CandidaciesTest, ARefusalEndsTheCampaign) {
   EXPECT_EQ(End("a", absl::PermissionDeniedError("no")), "PERMISSION_DENIED, close a");
   EXPECT_TRUE(candidacies_.empty());
+}
+
+TEST_F(CandidaciesTest, AHolderTriesFullNodesWithPausesUntilItsLeaseRunsOut) {
+  const absl::Status full = absl::ResourceExhaustedError("too many streams");
+  Grant("a", 4);
+  EXPECT_EQ(End("a"), "close a, open b, b: move 4 #1");
+  EXPECT_EQ(End("b", full), "close b");
+  EXPECT_EQ(Pass(20), "open a, a: move 4 #2");
+  EXPECT_EQ(End("a", full), "close a, open b, b: move 4 #3");
+  EXPECT_EQ(End("b", full), "close b");
+  EXPECT_EQ(token(), 4);
+
+  EXPECT_EQ(Pass(530), "lost");
+  EXPECT_EQ(StopWork(), "open a, a: join");
+  EXPECT_EQ(End("a", full), "close a, open b, b: join");
+  EXPECT_EQ(End("b", full), "RESOURCE_EXHAUSTED, close b");
+}
+
+class ImpatientCandidaciesTest : public CandidaciesTest {
+ protected:
+  ImpatientCandidaciesTest() : CandidaciesTest(absl::Milliseconds(50)) {}
+};
+
+TEST_F(ImpatientCandidaciesTest, ATimeoutEndsACampaignOnlyAfterItsLease) {
+  Grant("a", 4);
+  EXPECT_EQ(End("a"), "close a, open b, b: move 4 #1");
+  EXPECT_EQ(Pass(50), "close b, open a, a: move 4 #2");
+  EXPECT_EQ(token(), 4);
+  EXPECT_EQ(Pass(500), "lost, close a");
+  EXPECT_EQ(StopWork(), "UNAVAILABLE");
 }
 
 TEST_F(CandidaciesTest, ThousandsOfJoinsGoAFewRequestsAtATime) {

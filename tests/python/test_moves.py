@@ -3,7 +3,9 @@
 import itertools
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 
 import epochcast
@@ -101,8 +103,46 @@ def test_a_ttl_of_ten_seconds_outlasts_a_restart_of_a_cluster_of_one(node, clien
     lease = client.campaign("jobs", ttl=10).wait_until_elected(PATIENCE)
     for fault in ("stop", "kill"):
         getattr(node.nodes["n1"], fault)()
-        ends = time.monotonic() + lease.time_left() + 0.01
         node.start()
-        eventually(lambda ends=ends: time.monotonic() + lease.time_left() > ends, "a renewal")
-        assert lease.valid()
+        await_renewal(lease)
         assert client.get_epoch("jobs").ts == lease.token
+
+
+def await_renewal(lease):
+    ends = time.monotonic() + lease.time_left() + 0.01
+    eventually(lambda: not lease.valid() or time.monotonic() + lease.time_left() > ends, "a renewal")
+    assert lease.valid()
+
+
+def test_a_holder_outlasts_its_own_timeout(node):
+    with epochcast.Client(node.endpoints) as client:
+        lease = client.campaign("jobs", ttl=20, timeout=1).wait_until_elected(PATIENCE)
+        node.kill()
+        time.sleep(1.5)
+        node.start()
+        await_renewal(lease)
+
+
+def test_a_holder_with_one_address_goes_past_a_node_that_is_full(node):
+    def refuse(requests, context):
+        routes.append(node.endpoint("n1"))
+        context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "too many streams")
+
+    handlers = {"Campaigns": grpc.stream_stream_rpc_method_handler(refuse)}
+    full = grpc.server(
+        ThreadPoolExecutor(), [grpc.method_handlers_generic_handler("epochcast.v1.EpochService", handlers)]
+    )
+    port = full.add_insecure_port("127.0.0.1:0")
+    full.start()
+    routes = [node.endpoint("n1")]
+    balancer = Relay(lambda: routes[-1])
+    try:
+        with epochcast.Client(balancer.endpoint) as client:
+            lease = client.campaign("jobs", ttl=20).wait_until_elected(PATIENCE)
+            routes.append(f"127.0.0.1:{port}")
+            balancer.reset()
+            eventually(lambda: len(routes) > 2, "the move to be refused")
+            await_renewal(lease)
+    finally:
+        balancer.close()
+        full.stop(None).wait()

@@ -222,12 +222,15 @@ class CampaignGroup(Session["epoch_pb2.CampaignsResponse"]):
             self._keep_as_former(line)
         else:
             self._close(line)
+        # While a lease runs, no node's refusal is final, since the next node may still continue it.
+        if not isinstance(failure, NODE_FAILURES) and any(campaign.term for campaign in self._campaigns):
+            failure = errors.UnavailableError(str(failure))
         verdict = self._failover.on_failure(failure)
         if self._connections.preferred == line.endpoint:
             self._connections.preferred = self._failover.endpoint
         if verdict:
             self._failover.on_progress()
-            for campaign in self._campaigns:
+            for campaign in [c for c in self._campaigns if not c.term]:
                 # One that began during the outage has not had its own timeout yet.
                 if not isinstance(verdict, NODE_FAILURES) or now() >= campaign.added_at + self._timeout:
                     self._end_campaign(campaign, verdict)
