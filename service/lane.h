@@ -141,7 +141,7 @@ class Lane final : Host<Core>, PeerLinks::User {
   void RestartAsLearner() override { node_.restart_as_learner(); }
   void OnStopped() override { stopped_.set_value(); }
 
-  core::ClusterId cluster() const override { return driver_.core().cluster(); }
+  const core::Membership& membership() const override { return driver_.core().membership(); }
   void OnLinkUp(core::Slot peer) override { input().OnLinkUp(peer); }
   void OnLinkDown(core::Slot peer) override {
     if constexpr (std::is_same_v<Core, core::BroadcastCore>) input().core().OnLinkDown(peer);

@@ -160,8 +160,15 @@ absl::Status Node::Run() {
     const auto ports = Ports::Open(options_, security, memory);
     if (!ports.ok()) return ports.status();
     LogStart(options_);
-    NodeContext node{options_, ForNewBoot(options_.config),           security, **ports, **store, memory,
-                     metrics,  [this] { Interrupt(store_is_stale_); }};
+    NodeContext node{options_,
+                     ForNewBoot(options_.config),
+                     security,
+                     **ports,
+                     **store,
+                     memory,
+                     metrics,
+                     [this] { Interrupt(store_is_stale_); },
+                     [this](const absl::Status& cause) { GiveUp(cause); }};
     {
       const Boot boot(node, **ports);
       Chores chores(node, tls->get());
@@ -169,7 +176,7 @@ absl::Status Node::Run() {
     }
     const std::lock_guard lock(mutex_);
     if (std::exchange(store_is_stale_, false)) (*store)->Apply(core::ForgetIdentity((*store)->records()));
-    if (stopping_) return absl::OkStatus();
+    if (stopping_) return outcome_;
   }
 }
 
@@ -177,6 +184,14 @@ void Node::Interrupt(bool& reason) {
   const std::lock_guard lock(mutex_);
   reason = true;
   interrupted_.notify_one();
+}
+
+void Node::GiveUp(const absl::Status& cause) {
+  {
+    const std::lock_guard lock(mutex_);
+    outcome_.Update(cause);
+  }
+  Stop();
 }
 
 void Node::AwaitInterruption(const std::function<void()>& chores) {

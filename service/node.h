@@ -14,13 +14,14 @@ class Node {
  public:
   explicit Node(NodeOptions options) : options_(std::move(options)) {}
 
-  // Serves until Stop, or says why it cannot start.
+  // Serves until Stop, or says why it cannot.
   absl::Status Run();
   // Any thread may call it, at any time.
   void Stop() { Interrupt(stopping_); }
 
  private:
   void Interrupt(bool& reason);
+  void GiveUp(const absl::Status& cause);
   // Meanwhile it runs `chores` every second.
   void AwaitInterruption(const std::function<void()>& chores);
 
@@ -29,6 +30,7 @@ class Node {
   std::condition_variable interrupted_;
   bool stopping_ = false;
   bool store_is_stale_ = false;
+  absl::Status outcome_;
 };
 
 }  // namespace epochcast::service

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 
+#include "absl/status/status.h"
 #include "core/config.h"
 #include "persistence/store.h"
 #include "service/complaints.h"
@@ -24,9 +25,12 @@ struct NodeContext {
   MemoryBudget& memory;
   Metrics& metrics;
   const std::function<void()> restart_as_learner;
+  const std::function<void(const absl::Status&)> give_up;
   Complaints complaints;
   std::atomic<size_t> open_streams = 0;
   std::atomic<bool> serves_epochs = false;
+  // Some peer has listened to this boot.
+  std::atomic<bool> accepted = false;
 };
 
 }  // namespace epochcast::service

@@ -25,6 +25,10 @@ constexpr milliseconds kRedialDelay(200);
 constexpr milliseconds kRedialStagger(5);
 // Two dials that open this close together have crossed. A later one means that the peer has given the first up.
 constexpr milliseconds kCrossingTime(500);
+// A new link keeps its place this long, so that the core can find out who speaks on it.
+constexpr milliseconds kIntroductionTime(500);
+constexpr size_t kMostRivals = 16;
+constexpr char kNameIsTaken[] = ": another process is connected under that name";
 constexpr milliseconds kLookUpPollPeriod(10);
 // Both cores speak to each peer many times a second. Checks are counted, not time, in case this lane itself has paused.
 constexpr milliseconds kSilenceCheckPeriod(500);
@@ -139,7 +143,6 @@ void PeerLinks::OnOpen(End& end) {
 }
 
 void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
-  end.heard_at = BootTime();
   end.silent_checks = 0;
   if (!end.peer || peers_[end.peer].link != &end) {
     end.stream.ReadAfterTurn();
@@ -157,6 +160,7 @@ void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
     Refuse(end, name,
            absl::InvalidArgumentError(absl::StrCat(name, " sent a malformed message on its ", method_, " link")));
   }
+  if (!node_.accepted && user_.membership().ReportOf(end.peer).serial_echo != 0) node_.accepted = true;
 }
 
 void PeerLinks::OnClosed(End& end, const absl::Status& status) {
@@ -172,14 +176,17 @@ void PeerLinks::OnClosed(End& end, const absl::Status& status) {
   if (peer.link != nullptr || finished_) return;
 
   if (!end.peer) ++peer.failed_dials;
-  if (!end.peer && !end.refused) ReportFailedDial(slot, status);
+  if (!end.peer && !end.refused) {
+    ReportFailedDial(slot, status);
+    GiveUpIfSecond(end, status);
+  }
   const bool was_sound = end.peer && BootTime() - end.opened_at > kRedialDelay;
   DialAfter(kRedialStagger * node_.config.self.value() + (was_sound ? milliseconds(0) : kRedialDelay), slot);
 }
 
 void PeerLinks::Greet(End& end, Slot to) {
   HelloFrame frame;
-  *frame.mutable_hello() = core::MakeHello(node_.config, user_.cluster(), to);
+  *frame.mutable_hello() = core::MakeHello(node_.config, user_.membership().roster().cluster(), to);
   end.stream.Write(Encode(frame));
 }
 
@@ -191,7 +198,8 @@ void PeerLinks::OnHello(End& end, grpc::ByteBuffer& frame) {
   const std::string claimed = end.dialled ? node_.config.NameOf(end.dialled) : first.hello().from();
   // The certificate comes first, since a refusal of the Hello tells about the cluster.
   absl::Status status = node_.security.CheckMember(end.stream.auth().get(), claimed);
-  const absl::StatusOr<Slot> from = core::CheckHello(node_.config, user_.cluster(), first.hello());
+  const absl::StatusOr<Slot> from =
+      core::CheckHello(node_.config, user_.membership().roster().cluster(), first.hello());
   status.Update(from.status());
   if (status.ok() && first.hello().from() != claimed) {
     status = absl::FailedPreconditionError(
@@ -216,22 +224,35 @@ bool PeerLinks::OwnDialWins(Slot peer) const {
   return node_.config.self < peer && dial != nullptr && BootTime() - dial->opened_at < kCrossingTime;
 }
 
-// Two processes under one name would otherwise take the link from each other for ever.
+// Two processes under one name would otherwise take the link from each other for ever. It belongs to the boot that the
+// core knows, and not to whoever came first.
 bool PeerLinks::TurnAwayRival(End& end, Slot from) {
+  const core::Membership& membership = user_.membership();
+  const core::BootId known = membership.roster().BootOf(from);
   End* link = peers_[from].link;
-  if (link == nullptr || link->boot == end.boot || BootTime() >= link->heard_at + node_.config.lease) return false;
-  // A machine that has just died closes no sockets, so only a link that goes on speaking is proof.
-  link->rival_seen_at = std::min(link->rival_seen_at, BootTime());
-  if (link->heard_at <= link->rival_seen_at) {
+  if (link == nullptr || end.boot == link->boot || end.boot == known) return false;
+  const bool listened_to = link->boot == known && membership.hears().contains(from);
+  if (!listened_to && BootTime() >= link->opened_at + kIntroductionTime) return false;
+
+  // A machine that has just died closes no sockets, and its last frames may come late. Only an answer to something that
+  // was sent after the rival's Hello proves that both processes run.
+  if (link->rivals.size() > kMostRivals) link->rivals.clear();
+  const uint64_t question = link->rivals.try_emplace(end.boot, membership.next_serial()).first->second;
+  if (listened_to && membership.ReportOf(from).serial_echo >= question) {
+    const std::string name = core::Quote(node_.config.NameOf(from));
+    Refuse(end, name,
+           absl::FailedPreconditionError(absl::StrCat(node_.options.name(), " refuses ", name, kNameIsTaken)));
+  } else {
     end.stream.Finish(absl::AlreadyExistsError("the last link is still open"));
-    return true;
   }
-  const std::string name = core::Quote(node_.config.NameOf(from));
-  Refuse(end, name,
-         absl::FailedPreconditionError(
-             absl::StrCat(node_.options.name(), " refuses ", name,
-                          ": another process is connected under that name; stop one of the two")));
   return true;
+}
+
+// A second process that waited for a gap would, on a copy of the first one's data, pass for its next boot.
+void PeerLinks::GiveUpIfSecond(const End& dial, const absl::Status& status) {
+  if (node_.accepted || !absl::IsFailedPrecondition(status) || !absl::EndsWith(status.message(), kNameIsTaken)) return;
+  if (!node_.security.CheckMember(dial.stream.auth().get(), node_.config.NameOf(dial.dialled)).ok()) return;
+  node_.give_up(absl::FailedPreconditionError(Summary(status)));
 }
 
 void PeerLinks::Adopt(End& end, Slot from) {

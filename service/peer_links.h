@@ -1,10 +1,13 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
 
 #include "core/ids.h"
+#include "core/membership/membership.h"
 #include "service/node_context.h"
 #include "service/pieces.h"
 #include "service/resolver.h"
@@ -19,7 +22,7 @@ class PeerLinks {
   class User {
    public:
     virtual ~User() = default;
-    virtual core::ClusterId cluster() const = 0;
+    virtual const core::Membership& membership() const = 0;
     virtual void OnLinkUp(core::Slot peer) = 0;
     virtual void OnLinkDown(core::Slot peer) = 0;
     // A piece of a large frame has come.
@@ -47,8 +50,8 @@ class PeerLinks {
     core::Slot peer;     // Set by the handshake.
     core::Instant opened_at = core::kLongAgo;
     core::BootId boot;
-    core::Instant heard_at = core::kLongAgo;
-    core::Instant rival_seen_at = core::kNever;  // When another process first asked for this link's place.
+    // The other boots that want this link's place, each with the first serial that this node sent after it had asked.
+    std::map<core::BootId, uint64_t> rivals;
     bool refused = false;
     int silent_checks = 0;
     PieceJoiner pieces;
@@ -76,6 +79,7 @@ class PeerLinks {
   bool TurnAwayRival(End& end, core::Slot from);
   void Adopt(End& end, core::Slot from);
   void Refuse(End& end, const std::string& who, const absl::Status& cause);
+  void GiveUpIfSecond(const End& dial, const absl::Status& status);
   void ReportFailedDial(core::Slot to, const absl::Status& status);
 
   NodeContext& node_;

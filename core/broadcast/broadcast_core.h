@@ -54,6 +54,7 @@ class BroadcastCore {
   // It has nothing to hand over.
   bool stopped() const { return stopping_; }
   ClusterId cluster() const { return membership_.roster().cluster(); }
+  const Membership& membership() const { return membership_; }
   // What a broadcast would be refused with.
   absl::Status ready() const;
   // Takes time in proportion to the origins.

@@ -54,6 +54,7 @@ class EpochCore {
   // After Stop: every holder has moved, resigned or lost, and the heartbeats that say so have been handed out.
   bool stopped() const;
   ClusterId cluster() const { return membership_.roster().cluster(); }
+  const Membership& membership() const { return membership_; }
   EpochStatus status() const;
 
  private:
