@@ -17,7 +17,7 @@ namespace epochcast::core {
 // A row's key is its kind, and then its name.
 enum class RowKind : char {
   kCursor = 'c',     // + name: CursorRow
-  kDeletion = 'd',   // NumberRecord: the index of the latest deletion of any row
+  kDeletion = 'd',   // + a byte of a name's hash: NumberRecord, the index of the latest deletion of such a name
   kEraStarts = 'e',  // EraStarts
   kFence = 'f',      // + election: FenceRow
 };

@@ -210,9 +210,9 @@ void Consensus::Decide(Instant now, NodeEffects& out) {
 void Consensus::Study(SlotSet census) {
   if (!lesson_ || !(census & membership_.reaches()).contains(lesson_->holder)) lesson_ = {BestLog(census)};
   // The holder goes on extending its log, and the learner must not have to chase that.
-  if (std::exchange(lesson_->attempt, pull_.attempt()) != pull_.attempt()) {
-    lesson_->through = EndOf(reports_[lesson_->holder]).index;
-  }
+  const internal::OrderReport& report = reports_[lesson_->holder];
+  const std::pair version(report.log_ts(), report.rewrites());
+  if (std::exchange(lesson_->version, version) != version) lesson_->through = EndOf(report).index;
 }
 
 bool Consensus::Learn(SlotSet census, Write& out) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "core/broadcast/logs/logs.h"
 #include "core/epoch/epoch_change.h"
@@ -50,7 +51,7 @@ class Consensus {
   // A log that a learner is copying, as it was at the census or later.
   struct Lesson {
     Slot holder;
-    uint64_t attempt = 0;
+    std::optional<std::pair<uint64_t, uint64_t>> version;  // Its timestamp and its rewrites.
     Index through;
   };
 

@@ -21,12 +21,12 @@ std::string EntryKey(Index index) { return keys::Of(Kind::kEntry, index.value())
 std::string WaypointKey(Index index) { return keys::Of(Kind::kWaypoint, ~index.value()); }
 std::string PastWaypoints() { return keys::Of(Kind::kEntry); }
 
-std::optional<DecidedLog::Span> LocateIn(const internal::OrderEntry& entry, Position position) {
+std::optional<Index> LocateIn(const internal::OrderEntry& entry, Position position) {
   Index before = StartOf(entry).index;
   for (const internal::Step& step : entry.steps()) {
     const Position end = EndOf(step);
     if (!entry.cut() && end.origin == position.origin && FirstOf(step) <= position.seq && position.seq <= end.seq) {
-      return DecidedLog::Span{before + 1 + (position.seq - FirstOf(step)), end.seq - position.seq + 1};
+      return before + 1 + (position.seq - FirstOf(step));
     }
     before = before + step.count();
   }
@@ -56,7 +56,8 @@ void DecidedLog::Append(EntryPtr entry, Write& out) {
   Check(StartOf(*entry) == end(), "the decided log has no holes");
   prefix_.Extend(*entry);
   out.Put(EntryKey(end().index), entry->SerializeAsString());
-  if (++since_waypoint_ >= config_.budgets.entries_per_waypoint) {
+  // A waypoint names every log, and must not outweigh the entries.
+  if (++since_waypoint_ >= std::max(config_.budgets.entries_per_waypoint, prefix_.logs.size() / 4)) {
     since_waypoint_ = 0;
     PutWaypoint(prefix_, out);
   }
@@ -166,10 +167,10 @@ Prefix DecidedLog::LastBefore(absl::FunctionRef<bool(const Prefix&)> reached) co
   return before;
 }
 
-std::optional<DecidedLog::Span> DecidedLog::Locate(Position position) const {
+std::optional<Index> DecidedLog::Locate(Position position) const {
   if (base_.frontier.Covers(position)) return std::nullopt;
   for (auto each = recent_.rbegin(); each != recent_.rend(); ++each) {
-    if (const std::optional<Span> span = LocateIn(*each->entry, position)) return span;
+    if (const std::optional<Index> index = LocateIn(*each->entry, position)) return index;
   }
   const Prefix before = LastBefore([&](const Prefix& prefix) { return prefix.frontier.Covers(position); });
   return LocateIn(*EntryAfter(before.end.index), position);

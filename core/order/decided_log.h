@@ -15,12 +15,6 @@ namespace epochcast::core {
 // stores a *waypoint*, the prefix through there, so that no lookup takes longer as the order grows.
 class DecidedLog {
  public:
-  // Consecutive indexes, at consecutive places in one log.
-  struct Span {
-    Index first;
-    uint64_t count = 0;
-  };
-
   DecidedLog(const Config& config, const KeyValueReader& store, const WriteSequence& writes);
 
   void Append(EntryPtr entry, Write& out);
@@ -45,8 +39,8 @@ class DecidedLog {
   void Scan(Index index, absl::FunctionRef<bool(const EntryPtr&)> visit) const;
   // The longest kept prefix of whole entries that has not `reached`. Every prefix longer than one that has, has too.
   Prefix LastBefore(absl::FunctionRef<bool(const Prefix&)> reached) const;
-  // The indexes from an ordered position to the end of its step. Nothing if it is erased, or part of a cut.
-  std::optional<Span> Locate(Position position) const;
+  // The index of an ordered position. Nothing if it is erased, or part of a cut.
+  std::optional<Index> Locate(Position position) const;
 
  private:
   struct Recent {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 
@@ -8,6 +9,10 @@
 #include "epochcast/internal/order.pb.h"
 
 namespace epochcast::core {
+
+// So many entries, records or batches in memory cost about as much as one step of other work. The order must take a lot
+// of them in each round trip, or it would fall behind on long links.
+inline constexpr size_t kLightWorkPerStep = 8;
 
 using Index = Number<struct IndexTag>;  // A place in the order, from 1.
 using EntryPtr = std::shared_ptr<const internal::OrderEntry>;

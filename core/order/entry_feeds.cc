@@ -49,8 +49,9 @@ void EntryFeeds::Fill(Slot to, uint64_t serial, internal::OrderReport& report) {
       *report.add_entries() = *entry;
       bytes += entry->ByteSizeLong();
       feed.sent = EndOf(*entry).index;
-      feed.sent_full_page = bytes >= config_.budgets.page_bytes ||
-                            std::cmp_greater_equal(report.entries_size(), config_.budgets.steps_per_turn);
+      feed.sent_full_page =
+          bytes >= config_.budgets.page_bytes ||
+          std::cmp_greater_equal(report.entries_size(), kLightWorkPerStep * config_.budgets.steps_per_turn);
       return !feed.sent_full_page;
     };
     if (feed.sent < log_.decided().end().index) log_.decided().Scan(feed.sent, add);

@@ -27,7 +27,6 @@ class EntryPull {
   bool TakeNews() { return std::exchange(news_, false); }
 
   Slot source() const { return source_; }
-  uint64_t attempt() const { return attempt_; }
   // The source's log has this node's decided entries, or others in their place.
   bool confirmed() const { return source_ && reports_[source_].pull_confirmed() == attempt_; }
   bool conflicts() const { return source_ && reports_[source_].pull_conflicts() == attempt_; }
@@ -39,7 +38,7 @@ class EntryPull {
 
   Version SourceVersion() const;
   OrderMark end() const { return entries_.empty() ? log_.decided().end() : EndOf(*entries_.back()); }
-  bool full() const { return entries_.size() >= config_.budgets.steps_per_turn + kLongestTail; }
+  bool full() const { return entries_.size() >= kLightWorkPerStep * config_.budgets.steps_per_turn + kLongestTail; }
 
   const Config& config_;
   const OrderLog& log_;

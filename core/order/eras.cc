@@ -1,6 +1,7 @@
 #include "core/order/eras.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "core/coverage.h"
@@ -43,7 +44,19 @@ internal::OrderEntry Eras::Begin() {
   return std::move(planned_);
 }
 
-std::optional<internal::OrderEntry> Eras::Plan(Index floor, Moment moment) const {
+// A member that is only restarting may be the one that keeps the most.
+Index Eras::FloorOfTheAbsent(Duration memory, ClusterClock::Reading time) {
+  Index floor(std::numeric_limits<uint64_t>::max());
+  for (const Slot peer : config_.peers()) {
+    std::optional<int64_t>& since = absent_since_[peer];
+    since = membership_.current().contains(peer) ? std::nullopt
+                                                 : std::optional(std::min(since.value_or(time.latest), time.latest));
+    if (since && Duration(time.earliest - *since) < memory) floor = std::min(floor, Index(reports_[peer].floor()));
+  }
+  return floor;
+}
+
+std::optional<internal::OrderEntry> Eras::Plan(Index floor, Moment moment) {
   Duration memory = config_.key_memory;
   for (const Slot peer : membership_.current()) {
     floor = std::min(floor, Index(reports_[peer].floor()));
@@ -53,6 +66,7 @@ std::optional<internal::OrderEntry> Eras::Plan(Index floor, Moment moment) const
   const std::optional<ClusterClock::Reading> time = clock_.Read(moment);
   if (!time || !floor || decided.last_message_era < decided.era.forgotten()) return std::nullopt;
 
+  floor = std::min(floor, FloorOfTheAbsent(memory, *time));
   auto record = log_.table().Find<internal::EraStarts>(RowKind::kEraStarts).value_or(internal::EraStarts());
   auto& starts = *record.mutable_starts();
   const auto age_of = [&](const auto& start) { return Duration(time->earliest - start.wall_micros()); };

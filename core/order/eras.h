@@ -31,10 +31,14 @@ class Eras {
   // Whether an era can begin as soon as the log has no tail. This node keeps no message through `floor`.
   bool Due(Index floor, Moment moment);
   internal::OrderEntry Begin();
-  void Abandon() { round_.reset(); }
+  void Abandon() {
+    round_.reset();
+    absent_since_ = {};
+  }
 
  private:
-  std::optional<internal::OrderEntry> Plan(Index floor, Moment moment) const;
+  std::optional<internal::OrderEntry> Plan(Index floor, Moment moment);
+  Index FloorOfTheAbsent(Duration memory, ClusterClock::Reading time);
 
   const Config& config_;
   const Membership& membership_;
@@ -43,6 +47,7 @@ class Eras {
   const OrderLog& log_;
   CatchUpRounds& rounds_;
 
+  BySlot<std::optional<int64_t>> absent_since_;  // In the cluster's time.
   Instant next_look_ = kLongAgo;
   CatchUpRounds::Ticket round_;
   internal::OrderEntry planned_;  // While there is a round.

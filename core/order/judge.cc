@@ -1,5 +1,7 @@
 #include "core/order/judge.h"
 
+#include <xxhash.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -14,6 +16,9 @@ using internal::Command;
 using internal::Refusal;
 
 constexpr Refusal kAccepted = internal::REFUSAL_UNSPECIFIED;
+
+// Deleted names are remembered in a fixed number of buckets. A deletion seldom overtakes another name's creation.
+std::string BucketOf(const std::string& name) { return {static_cast<char>(XXH3_64bits(name.data(), name.size()))}; }
 
 }  // namespace
 
@@ -132,13 +137,13 @@ Refusal Judge::Delete(RowKind kind, const Command& command, Index since, Index i
   Put(RowKey(kind, command.name()), {});
   internal::NumberRecord deletion;
   deletion.set_value(index.value());
-  Put(RowKey(RowKind::kDeletion), deletion.SerializeAsString());
+  Put(RowKey(RowKind::kDeletion, BucketOf(command.name())), deletion.SerializeAsString());
   return kAccepted;
 }
 
 Refusal Judge::CheckNewRow(RowKind kind, const Command& command) const {
-  // A late command must not revive what was deleted, and deleted names are not remembered one by one.
-  const auto deletion = Find<internal::NumberRecord>(RowKind::kDeletion);
+  // A late command must not revive what was deleted.
+  const auto deletion = Find<internal::NumberRecord>(RowKind::kDeletion, BucketOf(command.name()));
   if (deletion && command.seen() < deletion->value()) return internal::REFUSAL_OVERTAKEN;
   size_t rows = log_.table().count(kind);
   for (const auto& [key, value] : changed_) {

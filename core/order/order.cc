@@ -1,5 +1,6 @@
 #include "core/order/order.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace epochcast::core {
@@ -27,8 +28,8 @@ void Order::Receive(Slot from, internal::OrderReport& report, Instant now) {
   reports_[from].Swap(&report);
   detector_.OnHeard(from, now);
   epoch_.OnEntry(from, reports_[from].epoch());
-  log_.RaiseLineage(EpochTs(reports_[from].lineage()));
-  heard_era_ = std::max(heard_era_, reports_[from].horizon());
+  RaiseLineage(EpochTs(reports_[from].lineage()));
+  if (EpochTs(reports_[from].lineage()) == log_.lineage()) heard_era_ = std::max(heard_era_, reports_[from].horizon());
   consensus_.Receive(from, entries);
 }
 
@@ -110,9 +111,21 @@ bool Order::Learn(SlotSet census, bool on_trust, NodeEffects& out) {
   // Otherwise a member that was left out could return, and win with its old log.
   if (on_trust) {
     const uint64_t known = std::max({log_.end().index.value(), epoch_.last_ts().value(), log_.lineage().value()});
-    log_.RaiseLineage(membership_.TimestampFloor(EpochTs(known), out));
+    RaiseLineage(membership_.TimestampFloor(EpochTs(known), out));
   }
   return true;
+}
+
+// The eras of a past that is lost may never come.
+void Order::RaiseLineage(EpochTs lineage) {
+  if (lineage <= log_.lineage()) return;
+  log_.RaiseLineage(lineage);
+  heard_era_ = 0;
+}
+
+uint64_t Order::horizon() const {
+  const bool in_lineage = std::max(log_.ts().value(), decided().end().index.value()) >= log_.lineage().value();
+  return std::max(heard_era_, in_lineage ? prefix().era.number() : 0);
 }
 
 void Order::Install(Prefix base, const AgreedTable::Rows& rows) {

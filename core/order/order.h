@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <tuple>
 
@@ -52,7 +51,8 @@ class Order {
   const DecidedLog& decided() const { return log_.decided(); }
   const Prefix& prefix() const { return log_.decided().prefix(); }
   const OrderReports& reports() const { return reports_; }
-  uint64_t horizon() const { return std::max(heard_era_, prefix().era.number()); }
+  // The highest era that this node knows to have begun.
+  uint64_t horizon() const;
   Slot trusted() const { return Slot(epoch_.entry().trusted()); }
   EpochTs ts() const { return log_.ts(); }
   bool wanted() const { return wanted_; }
@@ -63,6 +63,7 @@ class Order {
   bool awaits_delivery() const { return consensus_.awaits_delivery(); }
 
  private:
+  void RaiseLineage(EpochTs lineage);
   void Announce(bool epoch_changed);
 
   const Config& config_;

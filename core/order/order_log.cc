@@ -48,7 +48,6 @@ void OrderLog::Decide(const EntryPtr& entry, NodeEffects& out) {
 }
 
 void OrderLog::RaiseLineage(EpochTs lineage) {
-  if (lineage <= lineage_) return;
   lineage_ = lineage;
   accepted_unrecorded_ = true;
 }

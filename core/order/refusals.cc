@@ -16,22 +16,25 @@ bool Contains(const internal::RefusedSpan& span, Position position) {
 }  // namespace
 
 void Refusals::Add(const internal::RefusedSpan& span, Write& out) {
-  out.Put(keys::Of(Kind::kRefusal, OriginId(span.origin()), Seq(span.first_seq() + span.count() - 1)),
-          span.SerializeAsString());
-  while (!unsynced_.empty() && unsynced_.front().first <= writes_.synced()) unsynced_.pop_front();
-  unsynced_.emplace_back(writes_.next(), span);
+  const std::pair last(OriginId(span.origin()), Seq(span.first_seq() + span.count() - 1));
+  out.Put(keys::Of(Kind::kRefusal, last.first, last.second), span.SerializeAsString());
+  for (; !by_write_.empty() && by_write_.front().first <= writes_.synced(); by_write_.pop_front()) {
+    recent_.erase(by_write_.front().second);
+  }
+  by_write_.emplace_back(writes_.next(), last);
+  recent_[last] = span;
 }
 
 void Refusals::Clear(Write& out) {
   out.EraseRange(keys::Of(Kind::kRefusal), keys::Past(Kind::kRefusal));
-  unsynced_.clear();
+  recent_.clear();
+  by_write_.clear();
 }
 
 internal::Refusal Refusals::Of(Position position) const {
   if (position.seq > decided_.prefix()[position.origin].refused_seq) return internal::REFUSAL_UNSPECIFIED;
-  for (const auto& [write, span] : unsynced_) {
-    if (Contains(span, position)) return span.refusal();
-  }
+  const auto recent = recent_.lower_bound({position.origin, position.seq});
+  if (recent != recent_.end() && Contains(recent->second, position)) return recent->second.refusal();
   const auto span = LoadFirst<internal::RefusedSpan>(store_, keys::Of(Kind::kRefusal, position.origin.value()),
                                                      keys::Of(Kind::kRefusal, position.origin, position.seq));
   return span && Contains(*span, position) ? span->refusal() : internal::REFUSAL_UNSPECIFIED;

@@ -3,6 +3,7 @@
 #include <deque>
 #include <utility>
 
+#include "absl/container/btree_map.h"
 #include "core/order/decided_log.h"
 
 namespace epochcast::core {
@@ -24,7 +25,9 @@ class Refusals {
   const KeyValueReader& store_;
   const WriteSequence& writes_;
   const DecidedLog& decided_;
-  std::deque<std::pair<WriteId, internal::RefusedSpan>> unsynced_;
+  // By origin and last seq: at least those that the store may not show yet.
+  absl::btree_map<std::pair<OriginId, Seq>, internal::RefusedSpan> recent_;
+  std::deque<std::pair<WriteId, std::pair<OriginId, Seq>>> by_write_;
 };
 
 }  // namespace epochcast::core

@@ -15,6 +15,17 @@ constexpr size_t kMostUndecided = 2;
 
 constexpr Duration kClockSkew = std::chrono::minutes(1);
 
+// A save reads the order up to its cursor.
+constexpr size_t kWorkPerCommand = 4 * kLightWorkPerStep;
+
+// One wrong clock must not lead every later search by time astray.
+internal::OrderEntry WithinTime(internal::OrderEntry entry, int64_t latest_micros) {
+  for (internal::Step& step : *entry.mutable_steps()) {
+    step.set_wall_micros(std::min(step.wall_micros(), latest_micros + kClockSkew.count()));
+  }
+  return entry;
+}
+
 bool ChangesState(const EntryPtr& entry) { return entry->steps().empty() || !entry->rows().empty(); }
 
 internal::Step& AddStepThrough(OriginId origin, Seq from, const LogMark& end, internal::OrderEntry& entry) {
@@ -57,7 +68,7 @@ EntryPtr Sequencer::Next(const Situation& situation, NodeEffects& out) {
   if (Tip().logs.empty()) {
     std::optional<internal::OrderEntry> cut = Cut();
     if (!cut) return nullptr;
-    if (!cut->steps().empty()) return Seal(std::move(*cut), log_.end());
+    if (!cut->steps().empty()) return Seal(WithinTime(std::move(*cut), situation.latest_micros), log_.end());
   }
   if (tip_.bytes == logs_.settled_bytes()) return nullptr;
   const bool much_waits = logs_.settled_bytes() - tip_.bytes >= config_.retention_step_bytes();
@@ -67,11 +78,7 @@ EntryPtr Sequencer::Next(const Situation& situation, NodeEffects& out) {
   }
   internal::OrderEntry entry = Steps();
   if (entry.steps().empty()) return nullptr;
-  // One wrong clock must not lead every later search by time astray.
-  for (internal::Step& step : *entry.mutable_steps()) {
-    step.set_wall_micros(std::min(step.wall_micros(), situation.latest_micros + kClockSkew.count()));
-  }
-  EntryPtr sealed = Seal(std::move(entry), log_.end());
+  EntryPtr sealed = Seal(WithinTime(std::move(entry), situation.latest_micros), log_.end());
   tip_.Extend(*sealed);
   gathers_until_ = tip_.bytes == logs_.settled_bytes() ? now + 2 * config_.heartbeat() : now;
   return sealed;
@@ -120,9 +127,10 @@ internal::OrderEntry Sequencer::Steps() {
   absl::btree_set<OriginId> stale;
   Index next = tip_.end.index + 1;
   uint64_t bytes = 0;
-  for (size_t steps = 0; steps < config_.budgets.steps_per_turn && bytes < config_.budgets.feed_bytes &&
-                         judge.changed_bytes() < config_.budgets.page_bytes;
-       ++steps) {
+  // That is as much as all the publishers' windows hold.
+  const uint64_t most_bytes = config_.everyone().size() * config_.budgets.uncommitted_bytes;
+  for (size_t work = 0; work < kLightWorkPerStep * config_.budgets.steps_per_turn && bytes < most_bytes &&
+                        judge.changed_bytes() < config_.budgets.page_bytes;) {
     const BatchPtr batch = replay.Next();
     if (!batch) break;
     const internal::BatchHeader& header = batch->header();
@@ -140,6 +148,7 @@ internal::OrderEntry Sequencer::Steps() {
     }
     next = next + CountOf(header);
     bytes += batch->body().size();
+    work += header.commands() ? kWorkPerCommand * CountOf(header) : batch->body().empty() ? kLightWorkPerStep : 1;
     replay.Pass({first.origin, EndOf(*batch).seq});
   }
   judge.Finish();

@@ -19,6 +19,14 @@ Write MigrateFromFormat1(const KeyValueReader& store, Slot self, int64_t wall_mi
     const EpochTs above(std::max<uint64_t>(ts, std::max<int64_t>(wall_micros, 0)));
     PutNumber(Kind::kEventualTs, TsAbove(above, self).value(), write);
   }
+  // An election refuses only a timestamp below its last, which is safe while each has one owner. These have none.
+  const auto unowned = [](uint64_t ts) { return (ts + kTsModulus - 1) / kTsModulus * kTsModulus; };
+  PutNumber(Kind::kForgottenTs, unowned(LoadNumber(store, Kind::kForgottenTs)), write);
+  LoadEach<internal::ElectionRecord>(store, Kind::kElection,
+                                     [&](std::string_view key, internal::ElectionRecord record) {
+                                       record.set_last_ts(unowned(record.last_ts()));
+                                       write.Put(std::string(key), record.SerializeAsString());
+                                     });
   return write;
 }
 

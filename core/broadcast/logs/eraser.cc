@@ -23,8 +23,9 @@ void Eraser::Step(std::optional<Index> keep_after, Instant now, NodeEffects& out
   if (std::exchange(entries_erased_for_, through) != through) order_.EraseThrough(through, out.write);
 
   const internal::Era& era = order_.prefix().era;
-  if (Frontier erasable = Erasable(keep_after); erasable != batches_erased_for_) {
-    if (!EraseBatches(erasable, out.write)) batches_erased_for_ = std::move(erasable);
+  const std::tuple limits(order_.decided().base().end.index, logs_.floor_moves(), keep_after == Index());
+  if (limits != batches_erased_for_) {
+    if (!EraseBatches(Erasable(keep_after), out.write)) batches_erased_for_ = limits;
   } else if (swept_ < era.forgotten() && order_.decided().base().end.index >= Index(era.forgotten_index())) {
     if (resume_key_.empty()) sweeping_ = era.forgotten();
     if (now >= next_sweep_) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "core/broadcast/logs/floor.h"
 #include "core/broadcast/logs/run_index.h"
@@ -42,7 +43,7 @@ class Eraser {
   const RunIndex index_;
 
   Index entries_erased_for_;
-  Frontier batches_erased_for_;
+  std::optional<std::tuple<Index, uint64_t, bool>> batches_erased_for_;  // All that Erasable depends on.
   WriteId last_write_;
 
   // The records of eras below `swept_` are gone, and those below `sweeping_` are, up to `resume_key_`.

@@ -121,6 +121,7 @@ void Logs::RaiseFloor(const Frontier& floor) {
     floor_.Advance(end);
     unrecorded_.insert(end.origin);
     floor_unrecorded_ = true;
+    ++floor_moves_;
   }
 }
 

@@ -68,6 +68,7 @@ class Logs {
   Frontier TakeNewlySettled() { return std::exchange(newly_settled_, {}); }
 
   const Frontier& floor() const { return floor_; }
+  uint64_t floor_moves() const { return floor_moves_; }
   const Frontier& settled() const { return settled_; }
   const Frontier& delivered() const { return delivered_; }
   // These two count from the very start of each log, so they only rise.
@@ -102,6 +103,7 @@ class Logs {
   absl::btree_set<OriginId> changed_;
   absl::btree_set<OriginId> unrecorded_;
   bool floor_unrecorded_ = false;
+  uint64_t floor_moves_ = 0;
   // The logs with committed batches to settle, and each one's next batch if that is known to be blocked.
   std::map<OriginId, BatchPtr> unsettled_;
   std::deque<PendingRecord> pending_;

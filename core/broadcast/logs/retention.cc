@@ -40,20 +40,19 @@ void Retention::Step(Moment moment, NodeEffects& out) {
 void Retention::Checkpoint(Moment moment, Write& out) {
   const Prefix& ordered = decided_.prefix();
   const uint64_t step_bytes = config_.retention_step_bytes();
-  if (ordered.last_message.index <= std::max(checkpointed_, floor_.index())) return;
+  if (ordered.bytes == checkpointed_bytes_ || ordered.bytes <= floor_.prefix().bytes) return;
   if (ordered.bytes - checkpointed_bytes_ < step_bytes && moment.now < checkpointed_at_ + step_time()) return;
   const std::optional<ClusterClock::Reading> time = clock_.Read(moment);
   if (!time) return;
 
-  const bool first_of_boot = !std::exchange(checkpointed_, ordered.last_message.index);
-  checkpointed_bytes_ = ordered.bytes;
+  const bool first_of_boot = std::exchange(checkpointed_bytes_, ordered.bytes) == 0;
   checkpointed_at_ = moment.now;
   // A restart must not make the same messages young again.
   if (std::string stored; first_of_boot && store_.Get(keys::Of(Kind::kCheckpoint, ordered.bytes), stored)) {
     if (internal::Checkpoint old; ParseRecord(stored, old) && old.index() != 0) return;
   }
   internal::Checkpoint checkpoint;
-  checkpoint.set_index(checkpointed_.value());
+  checkpoint.set_index(ordered.end.index.value());
   checkpoint.set_bytes(ordered.bytes);
   checkpoint.set_wall_micros(time->latest);
   Put(checkpoint, out);

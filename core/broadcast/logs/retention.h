@@ -33,7 +33,6 @@ class Retention {
   const ClusterClock& clock_;
   Floor& floor_;
 
-  Index checkpointed_;
   uint64_t checkpointed_bytes_ = 0;
   Instant checkpointed_at_ = kLongAgo;
 

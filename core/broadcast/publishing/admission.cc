@@ -93,7 +93,8 @@ Admission::Verdict Duplicate(Submission& submission, const NumberedRun& copy) {
   const auto count = static_cast<uint32_t>(exact ? std::min(submission.count, copy.count - skipped) : 1);
   std::string_view rest = submission.rest();
   Consume(submission, count, TakePayloads(rest, count).size());
-  return {Acknowledgement{{copy.first.origin, copy.first.seq + skipped}, count, /*duplicate=*/true}};
+  return {Acknowledgement{{copy.first.origin, copy.first.seq + skipped}, count, /*duplicate=*/true},
+          /*of_fenced_copy=*/exact && copy.fence != 0};
 }
 
 }  // namespace

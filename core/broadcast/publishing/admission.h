@@ -39,6 +39,7 @@ class Admission {
   enum class Wait { kNone, kForDeliveries, kForOrder };
   struct Verdict {
     std::optional<Acknowledgement> admitted;  // To give once it is committed.
+    bool of_fenced_copy = false;
     absl::Status refusal;
     Wait wait = Wait::kNone;
   };

@@ -21,8 +21,8 @@ void Commands::Admit(Moment moment, Write& out) {
 
   std::string body;
   std::vector<std::shared_ptr<Pending>> batch;
-  for (;
-       !waiting_.empty() && body.size() < config_.budgets.batch_bytes && batch.size() < config_.budgets.steps_per_turn;
+  for (; !waiting_.empty() && body.size() < config_.budgets.batch_bytes &&
+         batch.size() <= config_.budgets.steps_per_turn / 4;
        waiting_.pop_front()) {
     AppendPayload(batch.emplace_back(waiting_.front())->command.SerializeAsString(), body);
   }

@@ -28,6 +28,8 @@ class Placement {
 
  private:
   void ConsiderCopy(const NumberedRun& copy, const Awaited& awaited, Acknowledgement& outcome) const;
+  bool IsRefused(Position position) const;
+  Index IndexOf(Position position) const;
 
   const Order& order_;
   const RunIndex& index_;

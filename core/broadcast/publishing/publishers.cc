@@ -111,7 +111,7 @@ bool Publishers::TakeTurn(CallId call, Session& session, Moment moment, Broadcas
   }
   if (verdict.admitted) {
     Admitted admitted{*verdict.admitted, order_.prefix().era.number()};
-    if (submission.ordered || submission.fence != 0) {
+    if (submission.ordered || submission.fence != 0 || verdict.of_fenced_copy) {
       admitted.awaited =
           std::make_unique<Awaited>(Awaited{submission.publisher, number, submission.fence, submission.ordered});
     }

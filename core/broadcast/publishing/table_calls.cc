@@ -12,6 +12,8 @@ namespace {
 using internal::Command;
 
 constexpr size_t kRowsPerList = 256;
+// Finding a cursor reads the order from a waypoint on.
+constexpr size_t kCursorsPerTurn = 64;
 
 std::optional<absl::Status> IfFailed(absl::Status status) {
   return status.ok() ? std::nullopt : std::optional(std::move(status));
@@ -68,16 +70,21 @@ void TableCalls::EndAll(const absl::Status& status, BroadcastEffects& out) {
 
 void TableCalls::Step(bool news, Moment moment, BroadcastEffects& out) {
   if (!std::exchange(fresh_, false) && !news) return;
+  located_ = 0;
   for (auto call = calls_.begin(); call != calls_.end();) {
     std::optional<absl::Status> end =
         std::visit([&](auto& state) { return Advance(call->first, state, moment, out); }, call->second);
     if (end) out.Indicate(call->first, Ended{std::move(*end)});
     call = end ? calls_.erase(call) : std::next(call);
   }
+  if (fresh_) out.WakeBy(moment.now);
 }
 
 std::optional<absl::Status> TableCalls::Advance(CallId call, Change& change, Moment /*moment*/, BroadcastEffects& out) {
-  if (!change.sent) return IfFailed(Send(change));
+  if (!change.sent) {
+    fresh_ |= located_ >= kCursorsPerTurn;
+    return located_ >= kCursorsPerTurn ? std::nullopt : IfFailed(Send(change));
+  }
   std::optional<absl::Status> outcome = commands_.Outcome(*change.sent);
   const Command& command = change.sent->command;
   if (!outcome || !outcome->ok() || command.verb() != Command::VERB_RAISE_FENCE) return outcome;
@@ -103,6 +110,7 @@ absl::Status TableCalls::Send(Change& change) {
   if (change.cursor) {
     const Locator::Found found = locator_.Locate(*change.cursor, change.round);
     if (!found.ok() || !*found) return found.status();
+    ++located_;
     if ((*found)->missed && !saves) return locator_.BelowFloor();
     // A reader on another node may be below this one's floor.
     *change.command.mutable_cursor() = (saves ? std::get<Cursor>(*change.cursor) : (*found)->cursor).ToRecord();

@@ -57,6 +57,7 @@ class TableCalls {
   CatchUpRounds& rounds_;
   Commands& commands_;
   std::map<CallId, std::variant<Change, Listing>> calls_;
+  size_t located_ = 0;  // In this step.
   bool fresh_ = false;  // A call has come, or has room, since the last step.
 };
 

@@ -8,6 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "core/broadcast/calls.h"
+#include "core/broadcast/logs/origins.h"
+#include "core/broadcast/logs/replay.h"
 #include "core/broadcast/reading/token_text.h"
 #include "core/coverage.h"
 
@@ -50,7 +52,7 @@ Locator::Found Locator::Locate(Index first, CatchUpRounds::Ticket& round) const 
   if (before > order_.decided().end().index && !HasCaughtUp(round)) return Waiting(*round);
   Place place = After(order_.decided().PrefixAt(std::clamp(before, floor_.index(), order_.decided().end().index)));
   place.cursor.first_index = first;
-  place.missed = floor_.prefix().last_message.index >= first;
+  place.missed = Misses({.first_index = first}, floor_.prefix(), logs_.floor());
   return place;
 }
 
@@ -61,7 +63,7 @@ Place Locator::Locate(Since since) const {
   const Prefix before = order_.decided().LastBefore(reached);
   Place place = After(before.end.index < floor_.index() ? floor_.prefix() : before);
   place.cursor.first_wall_micros = since.wall_micros;
-  place.missed = reached(floor_.prefix());
+  place.missed = Misses({.first_wall_micros = since.wall_micros}, floor_.prefix(), logs_.floor());
   return place;
 }
 
@@ -80,19 +82,31 @@ Locator::Found Locator::Locate(const Cursor& cursor, CatchUpRounds::Ticket& roun
 
   const Prefix prefix = index < floor_.index() ? floor_.prefix() : decided.PrefixAt(index);
   Place place = After(prefix);
-  const auto covered = [&](Position message) { return cursor.ahead.Covers(message); };
-  const Index unwanted = cursor.first_index ? std::max(index, cursor.first_index - 1) : index;
-  // A cursor whose prefix is below the floor may still cover the floor by its positions.
-  place.missed = (!cursor.seeking() && !cursor.ahead.Covers(place.cursor.ahead)) ||
-                 std::ranges::any_of(prefix.logs, [&](const auto& log) {
-                   return log.second.message_index > unwanted && !covered({log.first, log.second.message_seq});
-                 });
-  if (cursor.first_wall_micros && prefix.wall_micros < *cursor.first_wall_micros) place.missed = false;
+  place.missed = Misses(cursor, prefix, logs_.floor());
   place.cursor.ahead.Advance(cursor.ahead.Beyond(prefix.frontier));
   place.at.Advance(cursor.ahead);
   place.cursor.first_index = cursor.first_index;
   place.cursor.first_wall_micros = cursor.first_wall_micros;
   return place;
+}
+
+// A cursor whose prefix is below the floor may still cover the floor by its positions.
+bool Locator::Misses(const Cursor& cursor, const Prefix& floor, const Frontier& floors) const {
+  if (cursor.first_wall_micros && floor.logs.empty() && !floors.empty() && !cursor.ahead.Covers(floors)) {
+    // Format 1 does not say when the dropped messages were published, but it was before the oldest that is kept.
+    Replay kept(logs_, floors);
+    kept.Aim(logs_.delivered());
+    const BatchPtr oldest = kept.Next();
+    return oldest && *cursor.first_wall_micros < oldest->header().wall_micros();
+  }
+  if (cursor.first_wall_micros && (floor.messages == 0 || floor.wall_micros < *cursor.first_wall_micros)) return false;
+  const Index passed = cursor.first_index ? std::max(cursor.prefix.index, cursor.first_index - 1) : cursor.prefix.index;
+  const auto lacks = [&](const auto& log) {
+    const bool unwanted = cursor.first_index && IsOfFormat1(log.first);
+    return log.second.message_index > passed && !unwanted && cursor.ahead[log.first] < log.second.message_seq;
+  };
+  if (std::ranges::any_of(floor.logs, lacks)) return true;
+  return !cursor.first_index && !cursor.ahead.Covers(floors.Beyond(floor.frontier));
 }
 
 Place Locator::AtFloor() const { return After(floor_.prefix()); }

@@ -42,6 +42,8 @@ class Locator {
   // Starts `round` if it needs one. The error may be that round's, or DATA_LOSS.
   Found Locate(const Start& start, CatchUpRounds::Ticket& round) const;
 
+  // Whether the cursor needs a message that is in `floor`, or below `floors`. `floor` is no shorter than its prefix.
+  bool Misses(const Cursor& cursor, const Prefix& floor, const Frontier& floors) const;
   Place AtFloor() const;
   Place AtEnd() const { return After(order_.prefix()); }
   // For a place that has `missed`.

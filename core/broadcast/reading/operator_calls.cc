@@ -1,5 +1,6 @@
 #include "core/broadcast/reading/operator_calls.h"
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
@@ -9,7 +10,7 @@ namespace epochcast::core {
 
 absl::Status OperatorCalls::Open(CallId call, const Trim& trim, const internal::Founding& founding) {
   absl::StatusOr<Cursor> before = ResolveCursor(trim.before, Receipts::kRefused, founding);
-  if (before.ok()) calls_[call] = {std::move(*before), trim.force, rounds_.Start()};
+  if (before.ok()) calls_.emplace(call, Call{std::move(*before), trim.force, rounds_.Start()});
   return before.status();
 }
 
@@ -48,14 +49,20 @@ std::optional<absl::Status> OperatorCalls::Advance(CallId id, Call& call, const 
 
 // Finds the longest prefix of the order that the cursor covers, a turn's worth at a time, and makes that the floor.
 absl::Status OperatorCalls::StepTrim(Call& call, Instant now, BroadcastEffects& out) {
-  Locator::Found found = locator_.Locate(Start(*call.trim_before), call.round);
-  if (!found.ok() || !*found) return found.status();
-  (*found)->cursor.first_index = {};
-  Walk walk(logs_, order_.decided(), std::move(**found));
+  if (!call.walk || call.installs != order_.log().installs() || call.walk->walked() < floor_.index() ||
+      !call.walk->at().Covers(logs_.floor())) {
+    call.installs = order_.log().installs();
+    call.walk.reset();
+    Locator::Found found = locator_.Locate(Start(*call.trim_before), call.round);
+    if (!found.ok() || !*found) return found.status();
+    (*found)->cursor.first_index = {};
+    call.walk.emplace(logs_, order_.decided(), std::move(**found));
+  }
+  Walk& walk = *call.walk;
   size_t steps = 0;
   const bool stopped = walk.NextInOrder(steps, config_.budgets.steps_per_turn) || walk.at_end_of_order();
-  if (!stopped && walk.cursor().prefix != call.trim_before->prefix && !walk.cursor().ahead.empty()) {
-    call.trim_before = walk.cursor();
+  walk.Rest();
+  if (!stopped && !walk.cursor().ahead.empty()) {
     out.WakeBy(now);
     return absl::OkStatus();
   }
@@ -69,15 +76,15 @@ absl::Status OperatorCalls::StepTrim(Call& call, Instant now, BroadcastEffects& 
 }
 
 absl::Status OperatorCalls::CheckNamedCursors(const Walk& trim) const {
-  const Index through = trim.cursor().prefix.index;
-  const Frontier within_cut = trim.at().Within(trim.cut());
+  const Prefix floor = order_.decided().PrefixAt(std::max(trim.cursor().prefix.index, floor_.index()));
+  Frontier floors = logs_.floor();
+  floors.Advance(trim.at().Within(trim.cut()));
   std::optional<std::string> first;
   size_t passed = 0;
   order_.log().table().ForEach<internal::CursorRow>(RowKind::kCursor, [&](const std::string& name, const auto& row) {
     const Cursor cursor = Cursor::FromRecord(row.cursor()).value_or(Cursor());
-    const Index index = cursor.prefix.index;
-    const bool already_passed = index < floor_.prefix().last_message.index;
-    if (already_passed || index > through || (index == through && cursor.ahead.Covers(within_cut))) return;
+    if (cursor.prefix.index > floor.end.index || !locator_.Misses(cursor, floor, floors)) return;
+    if (cursor.prefix.index <= floor_.index() && locator_.Misses(cursor, floor_.prefix(), logs_.floor())) return;
     if (passed++ == 0) first = name;
   });
   if (!first) return absl::OkStatus();

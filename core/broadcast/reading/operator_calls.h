@@ -36,6 +36,8 @@ class OperatorCalls {
     std::optional<Cursor> trim_before;
     bool force = false;
     CatchUpRounds::Ticket round;
+    std::optional<Walk> walk;
+    uint64_t installs = 0;  // Of the order, when the walk began.
     std::optional<WriteId> done_in;
   };
 

@@ -65,7 +65,7 @@ bool PageReader::Seek(const Walk::Stop& stop) {
   if (cursor.first_wall_micros && stop.batch->header().wall_micros() < *cursor.first_wall_micros) {
     walk_.Pass(stop, last);
   } else if (stop.mark.index < cursor.first_index) {
-    walk_.Pass(stop, std::min(last, stop.first + (cursor.first_index - stop.mark.index - 1)));
+    walk_.Pass(stop, stop.first + std::min(last - stop.first, cursor.first_index - stop.mark.index - 1));
   } else {
     walk_.StopSeeking();
     return false;

@@ -16,8 +16,6 @@ using keys::Kind;
 namespace {
 
 constexpr std::array kKinds = {Kind::kRow, Kind::kRefusal, Kind::kRun};  // In the order of their keys.
-// A part costs a round trip, and a record far less than a step of other work.
-constexpr size_t kRecordsPerStep = 8;
 
 using Bases = std::map<OriginId, LogMark>;
 
@@ -70,7 +68,7 @@ internal::SnapshotPart ServeSnapshot(const internal::SnapshotRequest& request, c
     store.Scan(
         keys::Of(kind), std::max(request.resume_key(), keys::Of(kind)),
         [&](std::string_view key, std::string_view value) {
-          if (records++ == kRecordsPerStep * config.budgets.steps_per_turn || bytes >= config.budgets.page_bytes) {
+          if (records++ == kLightWorkPerStep * config.budgets.steps_per_turn || bytes >= config.budgets.page_bytes) {
             part.mutable_next_key()->assign(key);
           } else if (Belongs(kind, key, value, bases, store)) {
             internal::TableRow& record = *part.add_records();

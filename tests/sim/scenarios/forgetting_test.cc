@@ -125,6 +125,58 @@ TEST(Keys, AMessageThatWaitedForHoursIsNotAcknowledgedAndItsRetryIsDelivered) {
   EXPECT_THAT(cluster.ReadFrom('A', "start").payloads, ElementsAre("slow"));
 }
 
+TEST(Keys, AreNotForgottenWhileTheOneNodeThatKeepsThemRestarts) {
+  SimCluster cluster;
+  cluster.Await(cluster.Broadcast('A', "once", "key"));
+  TrimAll(cluster, "ABC");
+  cluster.Await(cluster.Broadcast('A', "kept by A", "other"));
+  TrimAll(cluster, "BC");
+  PassHours(cluster, 40);
+  cluster.Crash("A");
+  PassHours(cluster, 3);
+  cluster.Start("A");
+
+  cluster.Await(cluster.Broadcast('B', "kept by A", "other"));
+
+  cluster.RunUntilReady();
+  EXPECT_THAT(cluster.ReadFrom('A', "start").payloads, ElementsAre("kept by A"));
+}
+
+TEST(Eras, OfAMemberThatWasLeftOutDoNotHoldUpTheClusterWhenItReturns) {
+  SimCluster cluster;
+  cluster.Await(cluster.Broadcast('A', "first"));
+  TrimAll(cluster, "ABC");
+  cluster.Crash("A");
+  PassHours(cluster, 5);
+  cluster.Crash("C");
+  cluster['B'].ReplaceStore();
+  cluster['B'].config().join_without = SimCluster::Members("C");
+  cluster.Start("AB");
+  cluster.RunUntil([&] { return cluster['B'].IsVoter(); }, 70s);
+  cluster.RunFor(1s);
+
+  cluster['C'].MayBeStale();
+  cluster.Start("C");
+  cluster.RunFor(5s);
+
+  for (const char node : {'A', 'B', 'C'})
+    EXPECT_EQ(cluster.Await(cluster.Broadcast(node, {node})).status, absl::OkStatus());
+}
+
+TEST(Retention, DropsCommandsThatNoMessageFollows) {
+  SimCluster cluster({.nodes = 1, .config = {.retain_bytes = 2000}});
+  cluster.Await(cluster.Broadcast('A', "last"));
+  const std::string end = cluster.ReadFrom('A', "start").cursor;
+
+  for (uint64_t token = 1; token <= 300; ++token) {
+    cluster.Await(cluster.Send('A', core::ChangeTable{internal::Command::VERB_RAISE_FENCE, "job", token}));
+  }
+  cluster.RunFor(1s);
+
+  EXPECT_LT(CountRecords(cluster['A'], Kind::kEntry), 30);
+  EXPECT_EQ(cluster.ReadFrom('A', end).status, absl::OkStatus());
+}
+
 TEST(RetentionByAge, IgnoresOneWrongClockAndARestartMakesNothingYoungAgain) {
   SimCluster cluster({.config = {.retain_age = 10h}});
   cluster.Await(cluster.Broadcast('A', "old"));

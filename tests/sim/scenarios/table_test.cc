@@ -1,6 +1,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "core/broadcast/reading/cursor.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/sim/scenarios/sim_cluster.h"
@@ -65,6 +66,20 @@ TEST(Fence, StopsAWriteThatADeposedHolderLeftOnACutOffNode) {
   EXPECT_TRUE(Accepts(cluster, 'B', "successor", {.fence = fence}));
   EXPECT_THAT(cluster.ReadFrom('C', "start").payloads, ElementsAre("in time", "unfenced", "successor"));
   EXPECT_THAT(causal.payloads, ElementsAre("in time", "unfenced", "successor"));
+}
+
+TEST(Fence, TheFirstCopyDecidesAlsoForOneUnderAnotherFence) {
+  SimCluster cluster;
+  const std::string old_fence = Raise(cluster, 'A', 1);
+  const std::string fence = Raise(cluster, 'A', 2);
+  cluster.RunUntilQuiet();
+
+  const Reply& first = cluster.Publish('A', "m", {.publisher = "p", .first_number = 1, .fence = old_fence});
+  const Reply& second = cluster.Publish('B', "m", {.publisher = "p", .first_number = 1, .fence = fence});
+
+  EXPECT_EQ(cluster.Await(first).fenced_out, cluster.Await(second).fenced_out);
+  EXPECT_EQ(cluster.ReadFrom('C', "start").payloads.empty(), second.fenced_out);
+  EXPECT_NE(Accepts(cluster, 'C', "m", {.publisher = "p", .first_number = 1}), second.fenced_out);
 }
 
 TEST(Fence, ARefusedKeyIsFreeAndAnAcceptedOneIsADuplicateUnderEveryFence) {
@@ -215,6 +230,28 @@ TEST(NamedCursor, ASaveFromBeforeASetOrADeletionOrUnderAnOldFenceIsRefused) {
   Change(cluster, 'B', {Command::VERB_DELETE_CURSOR, "billing"});
   EXPECT_THAT(Save(cluster, 'A', read), StatusIs(StatusCode::kAborted, "deleted"));
   EXPECT_THAT(cluster.Await(cluster.Send('A', core::ListCursors{})).cursors, IsEmpty());
+}
+
+TEST(NamedCursor, OfACausalReaderCountsWithAllThatItCoversAgainstATrim) {
+  SimCluster cluster;
+  ReadNamed(cluster, 'A');
+  cluster.RunFor(1s);
+  Reply read = ReadNamed(cluster, 'A');
+  const Reply& causal = cluster.Send('A', core::Subscribe{.causal = true});
+  cluster.RunFor(10ms);
+  cluster.Broadcast('A', "one");
+  cluster.Broadcast('B', "two");
+  cluster.RunUntil([&] { return causal.payloads.size() == 2; });
+  read.cursor = causal.cursor;
+  ASSERT_FALSE(core::ParseCursor(read.cursor)->ahead.empty());
+  ASSERT_EQ(Save(cluster, 'A', read), absl::OkStatus());
+
+  EXPECT_EQ(cluster.Await(cluster.Send('B', core::Trim{read.cursor})).status, absl::OkStatus());
+
+  cluster.Await(cluster.Broadcast('A', "unread"));
+  const std::string end = cluster.ReadFrom('B', "now").cursor;
+  EXPECT_THAT(cluster.Await(cluster.Send('B', core::Trim{end})).status,
+              StatusIs(StatusCode::kFailedPrecondition, "billing"));
 }
 
 TEST(NamedCursor, IsPassedByATrimOnlyByForceAndItsReaderIsTold) {
