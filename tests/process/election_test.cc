@@ -27,7 +27,7 @@ class Elections : public testing::TestWithParam<std::string> {
 INSTANTIATE_TEST_SUITE_P(, Elections, testing::Values("", "jobs"),
                          [](const auto& kind) { return kind.param.empty() ? "Own" : "Named"; });
 
-TEST_P(Elections, F1_AFrozenHolderWakesKnowingThatItHasLost) {
+TEST_P(Elections, AFrozenHolderWakesKnowingThatItHasLost) {
   Cluster cluster;
   Election election(cluster, Kind());
   const Epoch first = election.AwaitHolder();
@@ -60,11 +60,11 @@ void ExpectALiveCandidateToSucceed(const ElectionOptions& kind, void (Child::*hu
   election.AwaitSuccessor(first, live);
 }
 
-TEST_P(Elections, F2_AFrozenCandidateIsPassedOver) { ExpectALiveCandidateToSucceed(Kind(), &Child::Freeze); }
+TEST_P(Elections, AFrozenCandidateIsPassedOver) { ExpectALiveCandidateToSucceed(Kind(), &Child::Freeze); }
 
-TEST_P(Elections, F2_ADeadCandidateIsPassedOver) { ExpectALiveCandidateToSucceed(Kind(), &Child::Kill); }
+TEST_P(Elections, ADeadCandidateIsPassedOver) { ExpectALiveCandidateToSucceed(Kind(), &Child::Kill); }
 
-TEST_P(Elections, F3_AHolderWhoseNodeIsCutOffKnowsBeforeItsSuccessorIsElected) {
+TEST_P(Elections, AHolderWhoseNodeIsCutOffKnowsBeforeItsSuccessorIsElected) {
   Cluster cluster;
   Election election(cluster, Kind());
   const Epoch first = election.AwaitHolder();
@@ -77,7 +77,7 @@ TEST_P(Elections, F3_AHolderWhoseNodeIsCutOffKnowsBeforeItsSuccessorIsElected) {
   election.AwaitSuccessor(first);
 }
 
-TEST_P(Elections, F4_TokensRiseAcrossTheDeathOfEveryNode) {
+TEST_P(Elections, TokensRiseAcrossTheDeathOfEveryNode) {
   Cluster cluster;
   Election election(cluster, Kind());
   Epoch epoch = election.AwaitHolder();
@@ -91,7 +91,7 @@ TEST_P(Elections, F4_TokensRiseAcrossTheDeathOfEveryNode) {
   }
 }
 
-TEST_P(Elections, F5_TheEpochStaysWhileAHigherRankReturnsAndFollowersRestart) {
+TEST_P(Elections, TheEpochStaysWhileAHigherRankReturnsAndFollowersRestart) {
   Cluster cluster({.lease = kSturdyLease});
   cluster["n3"].process().Stop();
   Election election(cluster, Kind());
@@ -119,7 +119,7 @@ void AwaitOutOfReach(Node& node, const Node& peer, Where where = Where::current(
       [&] { return std::ranges::any_of(node.Status().value_or(NodeStatus()).members, misses_it); }, where);
 }
 
-TEST_P(Elections, F6_TheEpochStaysWhenOneLinkIsCutEitherWayOrBoth) {
+TEST_P(Elections, TheEpochStaysWhenOneLinkIsCutEitherWayOrBoth) {
   Cluster cluster({.lease = kSturdyLease});
   Election election(cluster, Kind());
   const Epoch epoch = election.AwaitHolder();
@@ -140,7 +140,7 @@ TEST_P(Elections, F6_TheEpochStaysWhenOneLinkIsCutEitherWayOrBoth) {
   workload.Finish();
 }
 
-TEST_P(Elections, F6_TheHubLeadsFiveNodesThatReachOnlyIt) {
+TEST_P(Elections, TheHubLeadsFiveNodesThatReachOnlyIt) {
   Cluster cluster({.nodes = 5, .lease = kSturdyLease});
   Election election(cluster, Kind());
   const Epoch first = election.AwaitHolder();
@@ -161,7 +161,7 @@ TEST_P(Elections, F6_TheHubLeadsFiveNodesThatReachOnlyIt) {
   workload.Finish();
 }
 
-TEST_P(Elections, F6_TheEpochStaysWhileALinkFlaps) {
+TEST_P(Elections, TheEpochStaysWhileALinkFlaps) {
   Cluster cluster({.lease = kSturdyLease});
   Election election(cluster, Kind());
   const Epoch epoch = election.AwaitHolder();
@@ -182,7 +182,7 @@ TEST_P(Elections, F6_TheEpochStaysWhileALinkFlaps) {
   workload.Finish();
 }
 
-TEST_P(Elections, F8_AHolderThatGetsSigtermHandsOverWithoutWaitingOutItsLease) {
+TEST_P(Elections, AHolderThatGetsSigtermHandsOverWithoutWaitingOutItsLease) {
   Cluster cluster({.lease = kEndlessLease});
   Election election(cluster, Kind());
   const Epoch first = election.AwaitHolder();
@@ -206,7 +206,7 @@ TEST(NamedElection, AHolderWhoseNodeGetsSigtermMovesWithoutWaitingForARenewal) {
   EXPECT_EQ(Must(client.GetEpoch({.election = "jobs"})).ts, first.ts);
 }
 
-TEST(NamedElection, F8_ANodeThatGetsSigtermLetsTheLeaseOfASilentHolderRunOut) {
+TEST(NamedElection, ANodeThatGetsSigtermLetsTheLeaseOfASilentHolderRunOut) {
   Cluster cluster({.lease = kSturdyLease});
   Election election(cluster, {.name = "jobs"});
   const Epoch first = election.AwaitHolder();
@@ -231,7 +231,7 @@ absl::Time WallClockOfHolder(Cluster& cluster, Election& election, const Epoch& 
   return time;
 }
 
-TEST_P(Elections, F9_SteppingTheHoldersWallClockChangesNothing) {
+TEST_P(Elections, SteppingTheHoldersWallClockChangesNothing) {
   Cluster cluster({.lease = kSturdyLease, .prepare = [](Node& node) { node.process().ShiftWallClock("+0"); }});
   Election election(cluster, {.name = GetParam(), .prepare = [](Child& candidate) { candidate.ShiftWallClock("+0"); }});
   const Epoch epoch = election.AwaitHolder();
@@ -247,7 +247,7 @@ TEST_P(Elections, F9_SteppingTheHoldersWallClockChangesNothing) {
   for (Node* node : cluster.nodes()) EXPECT_THAT(Must(node->Read()), ElementsAre("on time"));
 }
 
-TEST_P(Elections, F10_TheTokenStaysWhenTheMajorityIsLostForAFifthOfTheLease) {
+TEST_P(Elections, TheTokenStaysWhenTheMajorityIsLostForAFifthOfTheLease) {
   Cluster cluster({.lease = 2 * kSturdyLease});
   Election election(cluster, Kind());
   const Epoch epoch = election.AwaitHolder();

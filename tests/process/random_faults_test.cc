@@ -46,7 +46,7 @@ TEST(RandomFaults, LoseRepeatAndReorderNothingAndNeverMakeTwoHolders) {
   Election& own = elections.emplace_back(cluster, ElectionOptions{});
   elections.emplace_back(cluster, ElectionOptions{.eventual = true});
   Election& named = elections.emplace_back(cluster, ElectionOptions{.name = "jobs", .roaming = true});
-  Workload workload(cluster, {.seed = static_cast<uint64_t>(seed)});
+  Workload workload(cluster, {.seed = static_cast<uint64_t>(seed), .tests_order = true});
   Nemesis nemesis(cluster, named, seed, absl::StrSplit(kinds, ',', absl::SkipEmpty()));
 
   const auto began = Now();
@@ -58,8 +58,8 @@ TEST(RandomFaults, LoseRepeatAndReorderNothingAndNeverMakeTwoHolders) {
   workload.Finish();
 
   std::cout << nemesis.faults() << " faults in " << (Now() - began) / 1s << " s: " << nemesis.Summary() << '\n'
-            << workload.acknowledged() << " messages, " << own.History().tenures.size() << " leaders, "
-            << named.History().tenures.size() << " holders\n";
+            << workload.acknowledged() << " messages, " << workload.OrderSummary() << ", "
+            << own.History().tenures.size() << " leaders, " << named.History().tenures.size() << " holders\n";
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "gtest/gtest.h"
 #include "tests/checkers/checkers.h"
 
@@ -17,6 +18,9 @@ using checkers::ReaderLog;
 // Longer than any story leaves the cluster down.
 constexpr Duration kOutage = 5min;
 constexpr size_t kMostInFlight = 200;
+constexpr char kFencedElection[] = "fenced";
+constexpr char kCursorName[] = "named";
+constexpr int kMessagesPerTerm = 5;
 
 // One message in sixteen is large enough for a blob file. Its padding follows from its name, so histories leave it out.
 std::string Padded(const std::string& name) {
@@ -87,7 +91,37 @@ Workload::Workload(Cluster& cluster, WorkloadOptions options, Where where)
       Read(clients[turn % clients.size()], reader, [&] { return !stop.stop_requested() && Now() < leave_at; });
     }
   });
+  if (options_.tests_order) LaunchClientsOfTheOrder(each_first);
   AwaitProgress(where);
+}
+
+void Workload::LaunchClientsOfTheOrder(const std::vector<Nodes>& each_first) {
+  for (const Nodes& nodes : {each_first.front(), each_first.back()}) {
+    const std::string& name = nodes.front()->name();
+    Launch({nodes}, kOutage, [this, &log = AddPublisher("placer-" + name)](Stop stop, Clients& clients) {
+      while (!stop.stop_requested() && Place(clients[0], log, {.topic = "tell", .ordered = true}))
+        std::this_thread::sleep_for(options_.pause);
+    });
+    Launch({nodes}, kOutage, [this, &log = AddPublisher("holder-" + name)](Stop stop, Clients& clients) {
+      while (!stop.stop_requested() && !testing::Test::HasFailure()) HoldATerm(stop, clients[0], log);
+    });
+  }
+  Launch({each_first.back()}, kOutage, [this, &reader = AddReader({.name = "causal"})](Stop stop, Clients& clients) {
+    reader.order = Order::kCausal;
+    Read(clients[0], reader, [&] { return !stop.stop_requested(); });
+  });
+  Launch(each_first, kOutage, [this, &reader = AddReader({.name = "switcher"})](Stop stop, Clients& clients) {
+    for (size_t turn = 0; !stop.stop_requested(); ++turn) {
+      const auto leave_at = Now() + 500ms;
+      reader.order = turn % 2 == 0 ? Order::kCausal : Order::kTotal;
+      Read(clients[turn % clients.size()], reader, [&] { return !stop.stop_requested() && Now() < leave_at; });
+    }
+  });
+  Launch(each_first, kOutage, [this, &reader = AddReader({.name = kCursorName})](Stop stop, Clients& clients) {
+    for (size_t turn = 0; !stop.stop_requested() && !testing::Test::HasFailure(); ++turn) {
+      ReadUnderName(stop, clients[turn % clients.size()], clients[(turn + 2) % clients.size()], reader);
+    }
+  });
 }
 
 void Workload::AwaitProgress(Where where) {
@@ -127,7 +161,44 @@ void Workload::Finish(Where where) {
   for (Reader& reader : readers_) read_the_rest(reader, *running[reader.index % running.size()]);
   for (const Node* node : running) read_the_rest(AddReader({.name = "all of " + node->name()}), *node);
   const testing::ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), "called from here");
+  RoundLoadsDownToMessages(readers_.back().log);
   EXPECT_EQ(checkers::Check(history_), absl::OkStatus());
+  if (!options_.tests_order) return;
+  for (const auto& [kind, count] : CountOrderRecords()) EXPECT_GT(count, 0U) << "the history has no " << kind;
+}
+
+// A cursor may also cover indexes that are not of messages, and a reader knows its saves only by its messages.
+void Workload::RoundLoadsDownToMessages(const ReaderLog& all) {
+  for (checkers::CursorUse& load : history_.loads) {
+    const auto later = std::ranges::upper_bound(all.deliveries, load.index, {}, &checkers::Delivery::index);
+    load.index = later == all.deliveries.begin() ? 0 : std::prev(later)->index;
+  }
+}
+
+std::map<std::string, size_t> Workload::CountOrderRecords() const {
+  const std::lock_guard lock(mutex_);
+  size_t ordered = 0;
+  size_t causal = 0;
+  for (const ReaderLog& log : history_.readers) {
+    for (const checkers::Delivery& delivery : log.deliveries) ++(delivery.index == 0 ? causal : ordered);
+  }
+  const auto messages = [&](const auto& counts) {
+    size_t count = 0;
+    for (const PublisherLog& log : history_.publishers) count += std::ranges::count_if(log.messages, counts);
+    return count;
+  };
+  return {{"ordered deliveries", ordered},
+          {"causal deliveries", causal},
+          {"places", messages([](const Published& each) { return each.index != 0 && each.token == 0; })},
+          {"fenced messages", messages([](const Published& each) { return each.acknowledged && each.token != 0; })},
+          {"messages fenced out", messages([](const Published& each) { return each.refused; })},
+          {"raises", history_.raises.size()},
+          {"saves", history_.saves.size()},
+          {"loads", history_.loads.size()}};
+}
+
+std::string Workload::OrderSummary() const {
+  return absl::StrJoin(CountOrderRecords(), ", ", absl::PairFormatter(": "));
 }
 
 size_t Workload::acknowledged() const {
@@ -200,6 +271,82 @@ void Workload::PublishWithKeys(Stop stop, Clients& clients, PublisherLog& log) {
   }
 }
 
+bool Workload::Place(Client& client, PublisherLog& log, const BroadcastOptions& options, uint64_t token) {
+  std::unique_lock lock(mutex_);
+  Published& message = log.messages.emplace_back(Published{.payload = absl::StrCat(log.name, "/", log.messages.size()),
+                                                           .topic = options.topic,
+                                                           .sent = Now(),
+                                                           .election = token == 0 ? "" : kFencedElection,
+                                                           .token = token});
+  lock.unlock();
+  const absl::StatusOr<Receipt> receipt = client.Broadcast(Padded(message.payload), options);
+  lock.lock();
+  message.refused = token != 0 && absl::IsAborted(receipt.status());
+  if (!message.refused) Report(log.name, receipt.status());
+  if (!receipt.ok()) return false;
+  message.acknowledged = message.placed = Now();
+  message.index = receipt->index;
+  EXPECT_TRUE(!options.ordered || receipt->index != 0) << message.payload << " was not told its place";
+  return true;
+}
+
+// It resigns after a few messages, and like a holder that has not noticed its loss, goes on until it is fenced out.
+void Workload::HoldATerm(Stop stop, Client& client, PublisherLog& log) {
+  Campaign campaign = client.Campaign(kFencedElection, {.value = log.name});
+  absl::StatusOr<Lease> lease = absl::DeadlineExceededError("not elected");
+  while (absl::IsDeadlineExceeded(lease.status())) {
+    if (stop.stop_requested()) return;
+    lease = campaign.WaitUntilElected(absl::Milliseconds(50));
+  }
+  if (!lease.ok()) return Report(log.name, lease.status());
+  const absl::StatusOr<std::string> fence = lease->Fence();
+  if (absl::IsAborted(fence.status())) return;
+  if (!fence.ok()) return Report(log.name, fence.status());
+
+  const auto fences = client.ListFences();
+  if (!fences.ok()) return Report(log.name, fences.status());
+  for (const FenceStatus& raised : *fences) {
+    const std::lock_guard lock(mutex_);
+    history_.raises.push_back({raised.election, raised.token, raised.index});
+  }
+  for (int sent = 0; !stop.stop_requested(); ++sent, std::this_thread::sleep_for(options_.pause)) {
+    if (sent == kMessagesPerTerm) campaign.Resign();
+    if (!Place(client, log, {.topic = "tell", .ordered = sent % 2 == 0, .fence = *fence}, lease->token())) return;
+  }
+}
+
+// Only the name tells it where to go on. It saves all that it has read, so its turns together have no gap or repeat.
+void Workload::ReadUnderName(Stop stop, Client& client, Client& lister, Reader& reader) {
+  const auto opened = Now();
+  Subscription subscription = client.Subscribe({.name = kCursorName});
+  std::optional<checkers::CursorUse> save;
+  while (!stop.stop_requested() && !subscription.ended() && (!save || Now() < save->began + 300ms)) {
+    const Message* message = subscription.Next(absl::Milliseconds(50));
+    if (message == nullptr) continue;
+    const std::lock_guard lock(mutex_);
+    if (!save) {
+      history_.loads.push_back({kCursorName, message->index - 1, opened, Now()});
+      save = {.name = kCursorName, .began = Now()};
+    }
+    reader.log.deliveries.push_back({Unpadded(message->payload), message->topic, message->index});
+    reader.cursor = message->Cursor();
+    save->index = message->index;
+    message->Done();
+  }
+  if (subscription.ended()) Report(reader.log.name, subscription.status());
+  if (!save) return;
+  const absl::Status saved = subscription.Save();
+  Report(reader.log.name, saved);
+  if (saved.ok()) save->returned = Now();
+
+  const auto asked = Now();
+  const auto listed = lister.ListCursors();
+  const std::lock_guard lock(mutex_);
+  history_.saves.push_back(*save);
+  if (!listed.ok()) return Report(reader.log.name, listed.status());
+  history_.loads.push_back({kCursorName, listed->empty() ? 0 : listed->front().index, asked, Now()});
+}
+
 void Workload::Send(Client& client, PublisherLog& log, Published message) {
   message.sent = Now();
   std::unique_lock lock(mutex_);
@@ -217,13 +364,14 @@ void Workload::Read(Client& client, Reader& reader, const std::function<bool()>&
                     const std::function<void(const Message&)>& then) {
   ReaderLog& log = reader.log;
   const auto asked = Now();
-  Subscription subscription = client.Subscribe({.from = reader.cursor, .topics = log.topics, .follow = !!go_on});
+  Subscription subscription =
+      client.Subscribe({.from = reader.cursor, .topics = log.topics, .follow = !!go_on, .order = reader.order});
   // From "now", this returns with the starting point fixed. What is sent later is owed, the very first message too.
   if (!log.started && !subscription.Cursor().empty()) log.started = Now();
   for (bool caught_up = false; !subscription.ended() && (!go_on || go_on());) {
     const Message* message = subscription.Next(absl::Milliseconds(50));
     std::unique_lock lock(mutex_);
-    if (message != nullptr) log.deliveries.push_back({Unpadded(message->payload), message->topic});
+    if (message != nullptr) log.deliveries.push_back({Unpadded(message->payload), message->topic, message->index});
     if (message != nullptr && !log.started) log.started = Now();
     if (subscription.caught_up() && !std::exchange(caught_up, true)) {
       log.caught_up.push_back({asked, log.deliveries.size()});

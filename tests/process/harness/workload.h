@@ -3,7 +3,9 @@
 #include <atomic>
 #include <deque>
 #include <functional>
+#include <map>
 #include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -18,6 +20,9 @@ struct WorkloadOptions {
   // Between one publisher's bursts.
   Duration pause = 40ms;
   uint64_t seed = 1;
+  // Adds a causal subscriber and one that keeps changing its order, two publishers that wait for their places, two
+  // rivals that publish under their fences, and a subscriber under a name. Each kind must record something.
+  bool tests_order = false;
 };
 
 // Clients that run beside a story and ride out its faults: a pipelining publisher for each node, one that sends each
@@ -32,10 +37,13 @@ class Workload {
   // this call.
   void AwaitProgress(Where where = Where::current());
 
-  // Stops the clients once all is acknowledged, reads each running node from the start, and judges it all by B1 to B5.
+  // Stops the clients once all is acknowledged, reads each running node from the start, and judges it all by the
+  // checkers.
   void Finish(Where where = Where::current());
 
   size_t acknowledged() const;
+  // How much of each kind the checks of the order have had to judge.
+  std::string OrderSummary() const;
 
  private:
   // A thread, and the clients that it may be waiting in.
@@ -52,6 +60,7 @@ class Workload {
     size_t index = 0;
     checkers::ReaderLog& log;
     std::string cursor;
+    Order order = Order::kTotal;
   };
 
   using Stop = const std::stop_token&;
@@ -63,6 +72,13 @@ class Workload {
 
   void Pipeline(Stop stop, Client& client, checkers::PublisherLog& log);
   void PublishWithKeys(Stop stop, Clients& clients, checkers::PublisherLog& log);
+  void LaunchClientsOfTheOrder(const std::vector<Nodes>& each_first);
+  // Returns false if the message is fenced out, or fails.
+  bool Place(Client& client, checkers::PublisherLog& log, const BroadcastOptions& options, uint64_t token = 0);
+  void HoldATerm(Stop stop, Client& client, checkers::PublisherLog& log);
+  void ReadUnderName(Stop stop, Client& client, Client& lister, Reader& reader);
+  void RoundLoadsDownToMessages(const checkers::ReaderLog& all);
+  std::map<std::string, size_t> CountOrderRecords() const;
   void Send(Client& client, checkers::PublisherLog& log, checkers::Published message);
   void Read(Client& client, Reader& reader, const std::function<bool()>& go_on,
             const std::function<void(const Message&)>& then = {});
