@@ -60,7 +60,9 @@ std::string RefusalOfN1(const Node& n3, const TlsFiles& files) {
   const bool greeted = link->Write(frame) && link->Read(&frame);
   if (greeted) context.TryCancel();
   const grpc::Status status = link->Finish();
-  return greeted ? "" : "refused: " + status.error_message();
+  if (greeted) return "";
+  return (status.error_code() == grpc::StatusCode::UNAVAILABLE ? "no connection: " : "refused: ") +
+         status.error_message();
 }
 
 class Tls : public testing::Test {
@@ -70,18 +72,24 @@ class Tls : public testing::Test {
     node.SetFlag("--admin", "admin");
   }
 
+  // A member has one link at a time, so the real one has to go first.
+  void AwaitALinkWithTheCertificateOfN1() {
+    if (cluster_["n1"].process().running()) cluster_["n1"].Kill();
+    Await("n3 greets n1", [&] { return RefusalOfN1(cluster_["n3"], authority_.FilesOf("n1")).empty(); });
+  }
+
   // Both ports of n3 take n1's real certificate, and neither takes this one.
   void ExpectNoHandshake(const TlsFiles& files) {
     const Node& node = cluster_["n3"];
     EXPECT_EQ(AskStatus(node, files), grpc::StatusCode::UNAVAILABLE);
-    EXPECT_THAT(RefusalOfN1(node, files), HasSubstr("refused"));
+    EXPECT_THAT(RefusalOfN1(node, files), HasSubstr("no connection"));
     EXPECT_EQ(AskStatus(node, authority_.FilesOf("n1")), grpc::StatusCode::OK);
-    EXPECT_EQ(RefusalOfN1(node, authority_.FilesOf("n1")), "");
+    AwaitALinkWithTheCertificateOfN1();
   }
 
   void ExpectNoStart(const TlsFiles& files, const std::string& cause) {
     Node& node = cluster_["n1"];
-    node.Kill();
+    if (node.process().running()) node.Kill();
     node.SetTls(files);
     node.Start();
     EXPECT_EQ(node.process().AwaitExit(), 1);
@@ -120,7 +128,7 @@ TEST_F(Tls, RefusesAClientsOrAnotherMembersCertificateAsAPeers) {
   for (const char* impostor : {"app", "admin", "n2"}) {
     EXPECT_THAT(RefusalOfN1(cluster_["n3"], authority_.FilesOf(impostor)), HasSubstr("not that member"));
   }
-  EXPECT_EQ(RefusalOfN1(cluster_["n3"], authority_.FilesOf("n1")), "");
+  AwaitALinkWithTheCertificateOfN1();
   ExpectNoStart(authority_.FilesOf("n2"), "would refuse it");
 }
 
