@@ -16,6 +16,11 @@
 namespace epochcast::cli {
 namespace {
 
+// The libraries keep an idle publisher's id for an hour, and a node must still know it then.
+constexpr absl::Duration kLeastKeyMemory = absl::Hours(2);
+// As good as for ever, and safe to add to a time.
+constexpr absl::Duration kLongestAge = absl::Hours(1'000'000);
+
 template <class... Parts>
 absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
@@ -72,6 +77,8 @@ Examples:
     flags.Add("--lease", "DURATION", lease_, "How long a leader's lease lasts, from 100ms to 60s. Default: 500ms");
     flags.Add("--retain-bytes", "SIZE", retain_bytes_, "Drop the oldest messages beyond this size, such as 10GiB");
     flags.Add("--retain-age", "DURATION", retain_age_, "Drop messages older than this, such as 7d");
+    flags.Add("--key-memory", "DURATION", key_memory_,
+              "Remember the keys of dropped messages, from 2h up. Default: 24h");
     flags.Add("--disk-reserve", "SIZE", disk_reserve_, "Refuse broadcasts below this much free disk. Default: 256MiB");
     flags.Add("--memory", "SIZE", memory_, "The most that the process takes, from 384MiB up. Default: 512MiB");
     flags.Add("--tls-cert", "FILE", options_.tls.cert, "This member's certificate, for mutual TLS on both ports");
@@ -150,7 +157,9 @@ Examples:
       return Invalid("--retain-bytes and --retain-age must be above 0. Leave them out to keep everything");
     }
     if (retain_bytes_) config.retain_bytes = retain_bytes_->bytes;
-    if (retain_age_) config.retain_age = absl::ToChronoMicroseconds(std::min(*retain_age_, absl::Hours(1'000'000)));
+    if (retain_age_) config.retain_age = absl::ToChronoMicroseconds(std::min(*retain_age_, kLongestAge));
+    if (key_memory_ < kLeastKeyMemory) return Invalid("--key-memory is below 2h, the least that publishers rely on");
+    config.key_memory = absl::ToChronoMicroseconds(std::min(key_memory_, kLongestAge));
     return absl::OkStatus();
   }
 
@@ -180,6 +189,7 @@ Examples:
   absl::Duration lease_ = absl::FromChrono(options_.config.lease);
   std::optional<ByteSize> retain_bytes_;
   std::optional<absl::Duration> retain_age_;
+  absl::Duration key_memory_ = absl::FromChrono(options_.config.key_memory);
   ByteSize disk_reserve_{options_.disk_reserve};
   ByteSize memory_{options_.memory};
   std::vector<std::string> admins_;

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -36,20 +35,22 @@ const char* StateName(MemberState state) {
 std::string Json(const NodeStatus& node) {
   std::string text;
   for (const MemberStatus& member : node.members) {
+    const bool self = member.name == node.name;
     const std::string reaches =
         absl::StrJoin(member.reaches, ",", [](std::string* out, const std::string& name) { *out += JsonString(name); });
     absl::StrAppend(&text, R"({"name":)", JsonString(member.name), R"(,"state":")", StateName(member.state),
                     R"(","reaches":[)", reaches, R"(],"leader":)", member.leader ? "true" : "false", R"(,"lag_bytes":)",
                     member.lag_unknown ? "null" : absl::StrCat(member.lag_bytes), R"(,"kept_bytes":)",
                     member.kept_bytes, R"(,"disk_free_bytes":)", member.disk_free_bytes, R"(,"self":)",
-                    member.name == node.name ? "true" : "false", "}\n");
+                    self ? "true" : "false", R"(,"key_index_bytes":)",
+                    self ? absl::StrCat(node.key_index_bytes) : "null", "}\n");
   }
   return text;
 }
 
-Row ToRow(const MemberStatus& member) {
+Row ToRow(const NodeStatus& node, const MemberStatus& member) {
   if (member.state == MemberState::kUnheard) {
-    return {Escaped(member.name), StateName(member.state), "-", "-", "-", "-", "-"};
+    return {Escaped(member.name), StateName(member.state), "-", "-", "-", "-", "-", "-"};
   }
   return {Escaped(member.name),
           StateName(member.state),
@@ -57,12 +58,13 @@ Row ToRow(const MemberStatus& member) {
           member.leader ? "yes" : "no",
           member.lag_unknown ? "unknown" : FormatBytes(member.lag_bytes),
           FormatBytes(member.kept_bytes),
-          FormatBytes(member.disk_free_bytes)};
+          FormatBytes(member.disk_free_bytes),
+          member.name == node.name ? FormatBytes(node.key_index_bytes) : "-"};
 }
 
 std::string Table(const NodeStatus& node) {
-  std::vector<Row> rows = {{"MEMBER", "STATE", "LINKS", "LEADER", "LAG", "KEPT", "DISK FREE"}};
-  std::ranges::transform(node.members, std::back_inserter(rows), ToRow);
+  std::vector<Row> rows = {{"MEMBER", "STATE", "LINKS", "LEADER", "LAG", "KEPT", "DISK FREE", "KEY INDEX"}};
+  for (const MemberStatus& member : node.members) rows.push_back(ToRow(node, member));
   const std::string text =
       Escaped(absl::StrCat(node.name, " at ", node.endpoint, " (version ", node.version,
                            "): ", node.cluster_id.empty() ? "not founded" : "cluster " + node.cluster_id, ", ",

@@ -73,7 +73,8 @@ NodeStatus ToNodeStatus(const std::string& endpoint, const v1::StatusResponse& r
                     .cluster_id = response.cluster_id(),
                     .ready = response.ready(),
                     .reason = response.reason(),
-                    .epoch_ts = response.epoch_ts()};
+                    .epoch_ts = response.epoch_ts(),
+                    .key_index_bytes = response.key_index_bytes()};
   for (const v1::MemberStatus& member : response.members()) {
     status.members.push_back({.name = member.name(),
                               .state = ToMemberState(member.state()),

@@ -306,6 +306,15 @@ uint64_t Database::approximate_bytes() const {
   return total;
 }
 
+uint64_t Database::approximate_bytes(std::string_view from, std::string_view to) const {
+  rocksdb::SizeApproximationOptions options;
+  options.include_memtables = true;
+  const rocksdb::Range range(from, to);
+  uint64_t bytes = 0;
+  StopUnlessOk(path_, db_->GetApproximateSizes(options, db_->DefaultColumnFamily(), &range, 1, &bytes));
+  return bytes;
+}
+
 bool Database::has_uncompacted_erasures() const {
   rocksdb::TablePropertiesCollection tables;
   StopUnlessOk(path_, db_->GetPropertiesOfAllTables(&tables));

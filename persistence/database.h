@@ -64,6 +64,8 @@ class Database final : public core::KeyValueReader {
   // Rises with every mutation, across restarts too.
   uint64_t sequence() const;
   uint64_t approximate_bytes() const;
+  // Of the records from `from` up to `to`, without values of 4 KiB or more. Erased ones count until they are compacted.
+  uint64_t approximate_bytes(std::string_view from, std::string_view to) const;
   bool has_uncompacted_erasures() const;
 
  private:

@@ -153,6 +153,10 @@ uint64_t Store::free_bytes() const {
   StopNode(absl::ErrnoToStatus(error.value(), absl::StrCat("cannot use the disk under ", directory_.path().string())));
 }
 
+uint64_t Store::key_index_bytes() const {
+  return database_->approximate_bytes(keys::Of(keys::Kind::kRun), keys::Past(keys::Kind::kRun));
+}
+
 void Store::StopUnlessInPlace() const {
   const absl::Status log = database_->CheckLogInPlace();
   if (!mark_.IsInPlace()) {

@@ -46,6 +46,8 @@ class Store {
   const Database& records() const { return *database_; }
   // What the disk has left for an unprivileged user. Like a write, it stops the node if the store has gone.
   uint64_t free_bytes() const;
+  // About how much the records of keys and publishers take.
+  uint64_t key_index_bytes() const;
 
  private:
   Store(Options options, DataDir directory, std::unique_ptr<Database> database, SyncedMark mark);

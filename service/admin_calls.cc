@@ -31,8 +31,9 @@ v1::MemberState ToApi(core::MemberStatus::State state) {
   return v1::MEMBER_STATE_UNSPECIFIED;
 }
 
-v1::StatusResponse Describe(const core::Config& config, const core::BroadcastCore& core,
+v1::StatusResponse Describe(const NodeContext& node, const core::BroadcastCore& core,
                             const std::optional<core::Epoch>& epoch) {
+  const core::Config& config = node.config;
   const core::BroadcastStatus status = core.status();
   v1::StatusResponse response;
   response.set_name(config.NameOf(config.self));
@@ -40,6 +41,7 @@ v1::StatusResponse Describe(const core::Config& config, const core::BroadcastCor
   if (core.cluster()) response.set_cluster_id(absl::StrCat(absl::Hex(core.cluster().value(), absl::kZeroPad16)));
   response.set_ready(status.ready.ok());
   response.set_reason(std::string(status.ready.message()));
+  response.set_key_index_bytes(node.store.key_index_bytes());
   if (epoch) response.set_epoch_ts(epoch->ts.value());
   for (const core::Slot slot : config.everyone()) {
     const core::MemberStatus& member = status.members[slot];
@@ -66,8 +68,7 @@ class Status final : public AdminCall {
   void OnOpen() override {
     if (v1::StatusRequest request; !TakeRequest(request)) return;
     const auto epoch = std::make_shared<std::optional<core::Epoch>>();
-    EventLoop::Task reply =
-        WhileOpen([this, epoch] { Reply(Encode(Describe(node_.config, lane_.Current(), *epoch))); });
+    EventLoop::Task reply = WhileOpen([this, epoch] { Reply(Encode(Describe(node_, lane_.Current(), *epoch))); });
     control_.loop().Post([&control = control_, &home = loop_, epoch, reply = std::move(reply)] {
       *epoch = control.Current().status().epoch;
       home.Post(reply);

@@ -42,6 +42,7 @@ void Chores::RecordResources() {
   const Listener& clients = node_.ports.client_port();
   Resources resources{.memory_bytes = node_.memory.Resident(),
                       .memory_limit_bytes = node_.memory.limit(),
+                      .key_index_bytes = node_.store.key_index_bytes(),
                       .open_files = CountOpenFiles(),
                       .open_files_limit = OpenFileLimit(),
                       .connections = clients.connections(),

@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstdlib>
 #include <map>
 #include <mutex>
+#include <string>
+#include <string_view>
+#include <tuple>
 #include <utility>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "prometheus/counter.h"
 #include "prometheus/gauge.h"
@@ -37,6 +42,7 @@ constexpr absl::StatusCode kUsualRefusals[] = {
 
 // A lane records several times a second.
 constexpr std::chrono::seconds kSilenceThatIsAHang(10);
+constexpr size_t kMostCursorsShown = 100;
 constexpr char kUnavailable[] = "503 Service Unavailable";
 
 double Seconds(std::chrono::nanoseconds span) { return std::chrono::duration<double>(span).count(); }
@@ -46,6 +52,14 @@ void Set(Gauge& gauge, uint64_t value) { gauge.Set(static_cast<double>(value)); 
 // `count` begins again at 0 when the node restarts as a learner.
 void Follow(Counter& counter, uint64_t& seen, uint64_t count) {
   counter.Increment(static_cast<double>(count - std::min(std::exchange(seen, count), count)));
+}
+
+// Those that lag come first, and of them those nearest to the oldest kept message, so that abandoned names hide none.
+void KeepTheMostUrgent(std::vector<core::CursorInfo>& cursors) {
+  std::ranges::sort(cursors, {}, [](const core::CursorInfo& each) {
+    return std::tuple(each.lag == 0, std::abs(each.margin), std::string_view(each.name));
+  });
+  cursors.resize(std::min(cursors.size(), kMostCursorsShown));
 }
 
 }  // namespace
@@ -87,7 +101,20 @@ struct Metrics::Series {
   Gauge& streams = Gauges("streams", "Open streams of every kind.").Add({});
   Gauge& origins = Gauges("origins", "Logs in the store.").Add({});
   Gauge& kept = Gauges("kept_bytes", "The size of the messages that this node keeps.").Add({});
+  Gauge& key_index = Gauges("key_index_bytes", "About how much is stored to recognise keys and publishers.").Add({});
   Gauge& disk_free = Gauges("disk_free_bytes", "Free space on the disk of the data directory.").Add({});
+
+  Gauge& order_has_leader = Gauges("order_has_leader", "1 if this node trusts a member to order messages.").Add({});
+  Gauge& order_is_leader = Gauges("order_is_leader", "1 if this node is that member.").Add({});
+  Gauge& order_epoch = Gauges("order_epoch", "The timestamp of the epoch in which messages are ordered.").Add({});
+  Gauge& order_index = Gauges("order_index", "The index of the last message in the order.").Add({});
+  Gauge& unordered = Gauges("unordered_bytes", "What is stored and still waits for its place in the order.").Add({});
+  Gauge& fences = Gauges("fences", "Elections that have a fence.").Add({});
+  Gauge& named_cursors = Gauges("named_cursors", "Cursors that the cluster keeps.").Add({});
+  Gauge& passed_cursors = Gauges("passed_cursors", "Named cursors whose next message this node has dropped.").Add({});
+  Family<Gauge>& cursor_lag = Gauges("cursor_lag_messages", "About how many messages follow the named cursor.");
+  Family<Gauge>& cursor_age = Gauges("cursor_age_seconds", "The age of the first message after the named cursor.");
+  Family<Gauge>& cursor_margin = Gauges("cursor_margin_messages", "About how many messages are kept before it.");
 
   Family<Gauge>& state = Gauges("member_state", "1 for the state in which this node sees the member.");
   Family<Gauge>& lag = Gauges("member_lag_bytes", "How much of the longest known logs the member has yet to sync.");
@@ -107,6 +134,7 @@ struct Metrics::Series {
   Counter& dropped_log_lines = Counters("dropped_log_lines_total", "Lines that standard error did not take.").Add({});
   Gauge& certificate = Gauges("certificate_remaining_seconds", "Until its certificate or its CA expires.").Add({});
 
+  std::map<Gauge*, Family<Gauge>*> cursor_gauges;
   uint64_t leader_changes_seen = 0;
   uint64_t refused_connections_seen = 0;
   uint64_t dropped_log_lines_seen = 0;
@@ -181,6 +209,13 @@ void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams, s
   Set(series.origins, status.origins);
   Set(series.kept, own.kept_bytes);
   Set(series.disk_free, own.disk_free_bytes);
+  Set(series.order_has_leader, static_cast<bool>(status.order.leader));
+  Set(series.order_is_leader, status.order.leader == series.config.self);
+  Set(series.order_epoch, status.order.ts.value());
+  Set(series.order_index, status.order.index.value());
+  Set(series.unordered, status.order.unordered_bytes);
+  Set(series.fences, status.order.fences);
+  Set(series.named_cursors, status.order.named_cursors);
   for (const core::Slot slot : series.config.everyone()) {
     const std::string& name = series.config.NameOf(slot);
     const core::MemberStatus& member = status.members[slot];
@@ -192,10 +227,31 @@ void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams, s
   }
 }
 
+void Metrics::Record(std::vector<core::CursorInfo> cursors) {
+  Series& series = *series_;
+  const auto is_passed = [](const core::CursorInfo& each) { return each.lag > 0 && each.margin < 0; };
+  Set(series.passed_cursors, std::ranges::count_if(cursors, is_passed));
+  KeepTheMostUrgent(cursors);
+  auto stale = std::exchange(series.cursor_gauges, {});
+  for (const core::CursorInfo& cursor : cursors) {
+    const auto show = [&](Family<Gauge>& family, double value) {
+      Gauge& gauge = family.Add({{"name", absl::Utf8SafeCHexEscape(cursor.name)}}, value);
+      gauge.Set(value);
+      series.cursor_gauges[&gauge] = &family;
+      stale.erase(&gauge);
+    };
+    show(series.cursor_lag, static_cast<double>(cursor.lag));
+    show(series.cursor_age, Seconds(cursor.behind));
+    show(series.cursor_margin, static_cast<double>(cursor.margin));
+  }
+  for (const auto& [gauge, family] : stale) family->Remove(gauge);
+}
+
 void Metrics::Record(const Resources& resources) {
   Series& series = *series_;
   Set(series.memory, resources.memory_bytes);
   Set(series.memory_limit, resources.memory_limit_bytes);
+  Set(series.key_index, resources.key_index_bytes);
   Set(series.open_files, resources.open_files);
   Set(series.open_files_limit, resources.open_files_limit);
   Set(series.connections, resources.connections);

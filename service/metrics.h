@@ -3,9 +3,11 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "core/broadcast/calls.h"
 #include "core/broadcast/status.h"
 #include "core/config.h"
 #include "core/epoch/epoch_core.h"
@@ -18,6 +20,7 @@ namespace epochcast::service {
 struct Resources {
   uint64_t memory_bytes = 0;
   uint64_t memory_limit_bytes = 0;
+  uint64_t key_index_bytes = 0;
   size_t open_files = 0;
   size_t open_files_limit = 0;
   size_t connections = 0;
@@ -27,7 +30,8 @@ struct Resources {
   absl::Duration certificate_left = absl::InfiniteDuration();
 };
 
-// The node's Prometheus metrics. Labels hold only members' names and fixed words. Any thread may use it.
+// The node's Prometheus metrics. Labels hold only members' names, fixed words and the escaped names of at most 100
+// cursors. Any thread may use it.
 class Metrics {
  public:
   explicit Metrics(const core::Config& config);
@@ -47,6 +51,7 @@ class Metrics {
   // Each from one thread at a time.
   void Record(const core::EpochStatus& status);
   void Record(const core::BroadcastStatus& status, size_t open_streams, size_t waiting_calls);
+  void Record(std::vector<core::CursorInfo> cursors);
   void Record(const Resources& resources);
 
  private:

@@ -10,6 +10,9 @@
 namespace epochcast::service {
 namespace {
 
+// Measuring a named cursor reads the store.
+constexpr std::chrono::seconds kCursorMetricsPeriod(5);
+
 using internal::Command;
 using TableCall = CoreCall<core::BroadcastCore>;
 
@@ -139,6 +142,11 @@ class RaiseFence final : public TableCall {
 }  // namespace
 
 void ServeTable(ReplicateLane& lane, ControlLane& control) {
+  if (lane.node().options.metrics_listen) {
+    lane.loop().Every(kCursorMetricsPeriod, [&lane] {
+      lane.node().metrics.Record(lane.Current().NamedCursors(ReadClock(CLOCK_REALTIME).count()));
+    });
+  }
   Serve<RaiseFence>(kBroadcastService, "RaiseFence", lane, control);
   Serve<List<v1::ListFencesRequest, core::ListFences, core::FenceInfo>>(kBroadcastService, "ListFences", lane);
   Serve<Change<v1::DeleteFenceRequest, v1::DeleteFenceResponse>>(kBroadcastService, "DeleteFence", lane);

@@ -97,3 +97,27 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} met damaged data, or a cursor from beyond a restored backup."
+
+      - alert: EpochcastOrderStuck
+        expr: min_over_time(epochcast_unordered_bytes[1m]) > 0 and changes(epochcast_order_index[1m]) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Messages on {{ $labels.instance }} get no place in the order, so its subscribers wait. See `epochcast status`."
+
+      # A trim also cuts the margin at once, so the cursor must be in the older half of what is kept, too.
+      - alert: EpochcastCursorAboutToBePassed
+        expr: >
+          epochcast_cursor_margin_messages >= 0
+          and epochcast_cursor_lag_messages > epochcast_cursor_margin_messages
+          and predict_linear(epochcast_cursor_margin_messages[30m], 3600) < 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Retention on {{ $labels.instance }} will pass the cursor {{ $labels.name }} within an hour. See to its reader, or keep more."
+
+      - alert: EpochcastCursorPassed
+        expr: epochcast_passed_cursors > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has dropped messages that a named cursor had yet to read. See `epochcast cursors`."

@@ -84,3 +84,38 @@ tests:
           - {labels: '{alertname="EpochcastDataLoss"}', value: 1}
           - {labels: '{alertname="EpochcastNoLeader"}', value: 1}
           - {labels: '{alertname="EpochcastUnavailable"}', value: 1}
+
+  - name: an order that is busy, one that is idle and one that is stuck
+    interval: 15s
+    input_series:
+      - {series: 'epochcast_unordered_bytes{instance="busy"}', values: 5000x20}
+      - {series: 'epochcast_order_index{instance="busy"}', values: 0+100x20}
+      - {series: 'epochcast_unordered_bytes{instance="idle"}', values: 0x19 80}
+      - {series: 'epochcast_order_index{instance="idle"}', values: 7x20}
+      - {series: 'epochcast_unordered_bytes{instance="stuck"}', values: 0x4 80x15}
+      - {series: 'epochcast_order_index{instance="stuck"}', values: 7x20}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="EpochcastOrderStuck", instance="stuck"}', value: 1}
+
+  - name: named cursors, of which retention nears one and has passed one
+    interval: 1m
+    input_series:
+      - {series: 'epochcast_cursor_lag_messages{instance="a", name="keeps up after a trim"}', values: 3x30}
+      - {series: 'epochcast_cursor_margin_messages{instance="a", name="keeps up after a trim"}', values: 9000x20 100x9}
+      - {series: 'epochcast_cursor_lag_messages{instance="a", name="nothing is dropped"}', values: 0+100x30}
+      - {series: 'epochcast_cursor_margin_messages{instance="a", name="nothing is dropped"}', values: 0x30}
+      - {series: 'epochcast_cursor_lag_messages{instance="a", name="stopped"}', values: 0+100x30}
+      - {series: 'epochcast_cursor_margin_messages{instance="a", name="stopped"}', values: 4000-100x30}
+      - {series: 'epochcast_passed_cursors{instance="a"}', values: 0x30}
+      - {series: 'epochcast_cursor_lag_messages{instance="b", name="passed"}', values: 0+100x30}
+      - {series: 'epochcast_cursor_margin_messages{instance="b", name="passed"}', values: 2000-100x30}
+      - {series: 'epochcast_passed_cursors{instance="b"}', values: 0x20 1x9}
+    promql_expr_test:
+      - expr: count by (alertname, instance, name) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="EpochcastCursorAboutToBePassed", instance="a", name="stopped"}', value: 1}
+          - {labels: '{alertname="EpochcastCursorPassed", instance="b"}', value: 1}

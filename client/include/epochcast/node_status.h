@@ -50,6 +50,8 @@ struct NodeStatus {
   uint64_t epoch_ts = 0;
   // In rank order.
   std::vector<MemberStatus> members;
+  // About how much this node stores to recognise keys and publishers. It is not part of `kept_bytes`.
+  uint64_t key_index_bytes = 0;
 };
 
 }  // namespace epochcast

@@ -294,5 +294,13 @@ def _status_of(endpoint: str, node: "admin_pb2.StatusResponse") -> NodeStatus:
         for m in node.members
     )
     return NodeStatus(
-        endpoint, node.name, node.version, node.cluster_id, node.ready, node.reason, node.epoch_ts, members
+        endpoint,
+        node.name,
+        node.version,
+        node.cluster_id,
+        node.ready,
+        node.reason,
+        node.epoch_ts,
+        members,
+        node.key_index_bytes,
     )

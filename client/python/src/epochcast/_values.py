@@ -163,3 +163,5 @@ class NodeStatus:
     """Why not, and what would help."""
     epoch_ts: int
     members: tuple[MemberStatus, ...]
+    key_index_bytes: int = 0
+    """About how much this node stores to recognise keys and publishers. It is not part of `kept_bytes`."""
