@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
@@ -49,6 +50,7 @@ Examples:
   }
 
   std::optional<Exit> Prepare() override {
+    absl::StripAsciiWhitespace(&election_);
     candidate_.timeout = follow_timeout();
     WarnOfNodeFailures();
     BlockStopSignals();

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "cli/client_verb.h"
@@ -51,6 +54,7 @@ Examples:
   }
 
   std::optional<Exit> Prepare() override {
+    absl::StripAsciiWhitespace(&name_);
     if (action_ && action_ != "set" && action_ != "delete") {
       return UsageError(absl::StrCat("expected set or delete, but got \"", *action_, "\""));
     }
@@ -64,9 +68,11 @@ Examples:
 
   Exit RunWith(Client& client) override {
     if (action_ == "set") return client.SetCursor(name_, Unwrapped(*to_));
-    if (action_ == "delete") return client.DeleteCursor(name_);
     const absl::StatusOr<std::vector<NamedCursor>> cursors = client.ListCursors();
-    return cursors.ok() ? Print(json_ ? Json(*cursors) : Table(*cursors)) : cursors.status();
+    if (!cursors.ok()) return cursors.status();
+    if (!action_) return Print(json_ ? Json(*cursors) : Table(*cursors));
+    if (std::ranges::find(*cursors, name_, &NamedCursor::name) != cursors->end()) return client.DeleteCursor(name_);
+    return absl::NotFoundError(absl::StrCat("there is no cursor \"", name_, "\""));
   }
 
   std::optional<std::string> action_;

@@ -1,3 +1,4 @@
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
@@ -29,6 +30,7 @@ Examples:
   }
 
   std::optional<Exit> Prepare() override {
+    if (election_) absl::StripAsciiWhitespace(&*election_);
     if (election_ == "") return UsageError("--election is empty");
     if (election_ && query_.eventual) return UsageError("--eventual does not go with --election");
     query_.election = election_.value_or("");

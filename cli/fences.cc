@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
@@ -26,15 +29,20 @@ Examples:
   }
 
   std::optional<Exit> Prepare() override {
+    absl::StripAsciiWhitespace(&election_);
     if (action_ && action_ != "delete") return UsageError(absl::StrCat("expected delete, but got \"", *action_, "\""));
     if (action_ && election_.empty()) return UsageError("delete takes the name of an election");
     return std::nullopt;
   }
 
   Exit RunWith(Client& client) override {
-    if (action_) return client.DeleteFence(election_);
     const absl::StatusOr<std::vector<FenceStatus>> fences = client.ListFences();
     if (!fences.ok()) return fences.status();
+    if (action_) {
+      const bool exists = std::ranges::find(*fences, election_, &FenceStatus::election) != fences->end();
+      return exists ? client.DeleteFence(election_)
+                    : absl::NotFoundError(absl::StrCat("the election \"", election_, "\" has no fence"));
+    }
     std::string json;
     std::vector<std::vector<std::string>> rows = {{"ELECTION", "TOKEN", "INDEX"}};
     for (const FenceStatus& fence : *fences) {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "cli/client_verb.h"
@@ -95,6 +96,7 @@ Examples:
     stream_.order = order_ == "total" ? Order::kTotal : Order::kCausal;
     if (!name_) return fence_flag_->typed ? std::optional(UsageError("--fence goes only with --name")) : std::nullopt;
     if (cursor_file_) return UsageError("--name does not go with --cursor-file");
+    absl::StripAsciiWhitespace(&*name_);
     if (name_->empty()) return UsageError("--name is empty");
     stream_.name = *name_;
     stream_.fence = Unwrapped(fence_.value_or(""));

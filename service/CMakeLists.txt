@@ -34,6 +34,8 @@ add_library(
   stream.cc
   table_calls.cc)
 target_compile_definitions(epochcast_service PRIVATE EPOCHCAST_VERSION="${PROJECT_VERSION}")
+# GCC raises this for sound moves of a std::variant.
+target_compile_options(epochcast_service PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_link_libraries(
   epochcast_service
   PUBLIC epochcast_addresses epochcast_memory epochcast_persistence epochcast_tls_files spdlog::spdlog

@@ -76,6 +76,7 @@ def test_fences_are_listed_and_deleted(node):
     assert node.run("fences").stdout.split()[3:5] == [b"jobs", b"%d" % elected["ts"]]
     node.run("broadcast", "kept", "--fence", elected["fence"])
     node.run("fences", "delete", "jobs")
+    assert b"no fence" in node.run("fences", "delete", "jobs", status=1).stderr
     assert node.json("fences") == []
     node.run("broadcast", "refused", "--fence", elected["fence"], status=ABORTED)
     holder.stop()
@@ -111,7 +112,9 @@ def test_a_name_resumes_on_another_node_and_shows_its_lag(cluster):
 
     cluster.run("cursors", "set", "billing", "--to", "start")
     assert printed(cluster, "--name", "billing", "--from", "now") == [b"a", b"b", b"c"]
-    cluster.run("cursors", "delete", "billing")
+    assert printed(cluster, "--name", "billing\r") == []
+    assert b"no cursor" in cluster.run("cursors", "delete", "biling", status=1).stderr
+    cluster.run("cursors", "delete", " billing")
     assert cluster.json("cursors") == []
 
 

@@ -130,11 +130,10 @@ Admission::Verdict Admission::Admit(Submission& submission, const CatchUpRounds:
   if (std::exchange(era_, order_.prefix().era.number()) != order_.prefix().era.number()) last_numbers_.clear();
   if (std::optional<Verdict> verdict = CheckAfter(submission, round && round->reached())) return std::move(*verdict);
   submission.after_index = {};
-  if (submission.fence_text) {
+  if (submission.fence_text && submission.fence == 0) {
     const std::optional<uint64_t> fence = ResolveFence(*submission.fence_text, order_, round);
     if (!fence) return {.wait = Wait::kForOrder};
     submission.fence = *fence;
-    submission.fence_text.reset();
   }
   if (!submission.publisher.empty()) {
     std::optional<Verdict> verdict =

@@ -15,6 +15,12 @@ std::optional<Acknowledgement> Placement::Judge(const Acknowledgement& run, cons
   if (!awaited.publisher.empty()) {
     RunIndex::Runs copies = index_.Find(awaited.publisher, awaited.number, order_.prefix().era.forgotten());
     std::ranges::sort(copies, {}, &NumberedRun::first_number);
+    // A later number stands in for one that is erased, and only accepted ones are.
+    if (std::ranges::any_of(copies, [&](const NumberedRun& copy) {
+          return copy.first == run.first && copy.first_number > awaited.number;
+        })) {
+      return run;
+    }
     for (const NumberedRun& copy : copies) {
       if (order_.prefix().frontier.Covers(copy.first)) ConsiderCopy(copy, awaited, outcome);
     }
@@ -29,12 +35,15 @@ void Placement::ConsiderCopy(const NumberedRun& copy, const Awaited& awaited, Ac
   const Position first{copy.first.origin, copy.first.seq + skipped};
   if (first == outcome.first) return;
 
-  const bool refused = IsRefused(first);
+  bool refused = IsRefused(first);
+  Index index = IndexOf(first);
   const bool saves_it = outcome.fenced_out && !refused;
-  const Index index = exact ? IndexOf(first) : Index();
   if (!exact) {
-    // A fence never comes back, so a later number that it let through vouches for earlier ones, which may be erased.
-    if (!saves_it || copy.fence != awaited.fence) return;
+    // A later number follows some copy of this one, so one that comes before every known copy proves an erased one.
+    // And a fence never comes back, so a later number that it let through vouches for earlier ones.
+    if (index >= outcome.first_index && !(saves_it && copy.fence == awaited.fence)) return;
+    refused = false;
+    index = {};
   } else if (index >= outcome.first_index &&
              !(saves_it && (index == outcome.first_index || IsKey(awaited.publisher)))) {
     return;

@@ -112,8 +112,9 @@ bool Publishers::TakeTurn(CallId call, Session& session, Moment moment, Broadcas
   if (verdict.admitted) {
     Admitted admitted{*verdict.admitted, order_.prefix().era.number()};
     if (submission.ordered || submission.fence != 0 || verdict.of_fenced_copy) {
+      const uint64_t named_fence = submission.fence_text ? submission.fence_text->index() : 0;
       admitted.awaited =
-          std::make_unique<Awaited>(Awaited{submission.publisher, number, submission.fence, submission.ordered});
+          std::make_unique<Awaited>(Awaited{submission.publisher, number, named_fence, submission.ordered});
     }
     Expect(call, session, std::move(admitted));
     session.round.reset();

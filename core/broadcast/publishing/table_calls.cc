@@ -3,6 +3,7 @@
 #include <iterator>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "core/broadcast/publishing/fence.h"
 #include "core/broadcast/reading/cursor_lag.h"
 
@@ -112,6 +113,10 @@ absl::Status TableCalls::Send(Change& change) {
     if (!found.ok() || !*found) return found.status();
     ++located_;
     if ((*found)->missed && !saves) return locator_.BelowFloor();
+    if (const Index end = order_.decided().end().index; !saves && (*found)->cursor.first_index > end + 1) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("index ", (*found)->cursor.first_index.value(), " is past the end, ", end.value()));
+    }
     // A reader on another node may be below this one's floor.
     *change.command.mutable_cursor() = (saves ? std::get<Cursor>(*change.cursor) : (*found)->cursor).ToRecord();
   }

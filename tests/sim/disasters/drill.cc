@@ -185,6 +185,7 @@ class Drill {
   // One clock at a time is wrong. In a cluster too small to outvote it, it is only ever ahead.
   void SetAClockWrong() {
     for (Node& node : cluster_) node.SetWallClockRight();
+    world_.RunFor(1s);  // Until the others have heard of it, they count two wrong clocks.
     Node& node = cluster_[random_.Member(cluster_.everyone())];
     const bool outvoted = cluster_.everyone().size() >= 3;
     const Duration step = random_.Between(30, 300) * kDay * (outvoted && random_.Chance(0.5) ? -1 : 1);

@@ -82,6 +82,30 @@ TEST(Fence, TheFirstCopyDecidesAlsoForOneUnderAnotherFence) {
   EXPECT_NE(Accepts(cluster, 'C', "m", {.publisher = "p", .first_number = 1}), second.fenced_out);
 }
 
+// B has seen only the number before, so it takes the retry for a new message.
+TEST(Fence, AnErasedMessageKeepsItsVerdictAndGetsNoSecondPlace) {
+  for (const bool fenced : {false, true}) {
+    SimCluster cluster;
+    const std::string fence = Raise(cluster, 'A', 1);
+    const auto numbered = [&](uint64_t number) {
+      return core::Publication{.publisher = "p", .first_number = number, .ordered = true, .fence = fenced ? fence : ""};
+    };
+    for (const uint64_t number : {1, 2, 3})
+      EXPECT_TRUE(Accepts(cluster, number == 1 ? 'B' : 'A', "m", numbered(number)));
+    Raise(cluster, 'A', 2);
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      const std::string end = cluster.ReadFrom('A', "now").cursor;
+      for (const char node : {'A', 'B', 'C'}) cluster.Await(cluster.Send(node, core::Trim{end}));
+      cluster.RunFor(1s);
+
+      const Reply& retry = cluster.Await(cluster.Publish('B', "m", numbered(2)));
+
+      EXPECT_FALSE(retry.fenced_out);
+      EXPECT_THAT(retry.indexes, testing::Each(0));
+    }
+  }
+}
+
 TEST(Fence, ARefusedKeyIsFreeAndAnAcceptedOneIsADuplicateUnderEveryFence) {
   SimCluster cluster;
   const std::string first = Raise(cluster, 'A', 1);
@@ -230,6 +254,12 @@ TEST(NamedCursor, ASaveFromBeforeASetOrADeletionOrUnderAnOldFenceIsRefused) {
   Change(cluster, 'B', {Command::VERB_DELETE_CURSOR, "billing"});
   EXPECT_THAT(Save(cluster, 'A', read), StatusIs(StatusCode::kAborted, "deleted"));
   EXPECT_THAT(cluster.Await(cluster.Send('A', core::ListCursors{})).cursors, IsEmpty());
+}
+
+TEST(NamedCursor, CannotBeSetPastTheEnd) {
+  SimCluster cluster;
+  EXPECT_THAT(Change(cluster, 'A', {Command::VERB_SET_CURSOR, "billing", 0, "99999"}).status,
+              StatusIs(StatusCode::kInvalidArgument, "past the end"));
 }
 
 TEST(NamedCursor, OfACausalReaderCountsWithAllThatItCoversAgainstATrim) {
