@@ -91,8 +91,13 @@ internal::SnapshotPart ServeSnapshot(const internal::SnapshotRequest& request, c
 }
 
 std::optional<internal::SnapshotRequest> SnapshotTransfer::Step(Slot source, Instant now) {
+  // A break in the link only pauses it. The version tells whether the source has moved on meanwhile.
+  if (!source) {
+    ask_at_ = kLongAgo;
+    return std::nullopt;
+  }
   if (std::exchange(source_, source) != source) Restart();
-  if (!source_ || now < ask_at_) return std::nullopt;
+  if (now < ask_at_) return std::nullopt;
   // On a slow link the part may only be under way, and each request puts another behind it.
   patience_ = ask_at_ == kLongAgo ? config_.lease / 2 : std::min(2 * patience_, 4 * config_.lease);
   ask_at_ = now + patience_;
@@ -102,7 +107,7 @@ std::optional<internal::SnapshotRequest> SnapshotTransfer::Step(Slot source, Ins
 }
 
 void SnapshotTransfer::OnPart(Slot from, const internal::SnapshotPart& part, NodeEffects& out) {
-  if (from != source_ || part.resume_key() != resume_key_) return;
+  if (from != source_ || ask_at_ == kLongAgo || part.resume_key() != resume_key_) return;
   if (std::exchange(version_, part.version()) != part.version() && !resume_key_.empty()) return Restart();
   for (const internal::TableRow& record : part.records()) {
     if (record.key().starts_with(keys::Of(Kind::kRow))) {

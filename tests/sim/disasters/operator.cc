@@ -69,8 +69,10 @@ void Operator::Restore(SlotSet restored) {
 }
 
 void Operator::Await(const std::string& otherwise, absl::FunctionRef<bool()> done) {
+  // With the smallest pages a snapshot takes a round trip for each key.
+  const Duration patience = cluster_.config().budgets.page_bytes == 1 ? 120s : 20s;
   // Most of a long wait is for leases to run out, which they do asleep too.
-  for (int naps = 0; !world_.RunUntil(done, naps < 5 ? 2500ms : 20s) && world_.failure().empty(); ++naps) {
+  for (int naps = 0; !world_.RunUntil(done, naps < 5 ? 2500ms : patience) && world_.failure().empty(); ++naps) {
     if (naps < 5) {
       Doze(30s);
       continue;
