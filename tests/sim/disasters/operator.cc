@@ -6,6 +6,14 @@
 #include "tests/sim/world/backup.h"
 
 namespace epochcast::sim {
+namespace {
+
+// With the smallest pages, a member that is far behind takes a round trip for each record.
+Duration Stretched(Duration patience, const core::Config& config) {
+  return config.budgets.page_bytes == 1 ? 6 * patience : patience;
+}
+
+}  // namespace
 
 void Operator::Recover(SlotSet gone) {
   Random& random = world_.random();
@@ -69,8 +77,7 @@ void Operator::Restore(SlotSet restored) {
 }
 
 void Operator::Await(const std::string& otherwise, absl::FunctionRef<bool()> done) {
-  // With the smallest pages a snapshot takes a round trip for each key.
-  const Duration patience = cluster_.config().budgets.page_bytes == 1 ? 120s : 20s;
+  const Duration patience = Stretched(20s, cluster_.config());
   // Most of a long wait is for leases to run out, which they do asleep too.
   for (int naps = 0; !world_.RunUntil(done, naps < 5 ? 2500ms : patience) && world_.failure().empty(); ++naps) {
     if (naps < 5) {
@@ -86,10 +93,10 @@ void Operator::Await(const std::string& otherwise, absl::FunctionRef<bool()> don
 }
 
 Answer Operator::Ask(Node& node, core::BroadcastRequest request) {
-  constexpr Duration kTimeout = 8s;
+  const Duration timeout = Stretched(8s, cluster_.config());
   const auto answer = std::make_shared<std::optional<Answer>>();
-  sim::Ask(world_, node, std::move(request), kTimeout, [answer](const Answer& ended) { *answer = ended; });
-  world_.RunUntil([&] { return answer->has_value(); }, kTimeout);
+  sim::Ask(world_, node, std::move(request), timeout, [answer](const Answer& ended) { *answer = ended; });
+  world_.RunUntil([&] { return answer->has_value(); }, timeout);
   return answer->value_or(Answer{.status = absl::AbortedError("the run has failed")});
 }
 
