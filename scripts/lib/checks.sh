@@ -37,6 +37,6 @@ free_ports() {
 }
 
 # A developer's own settings must not point a test at a real cluster.
-for variable in "${!EPOCHCAST_@}"; do [[ $variable == EPOCHCAST_WERROR ]] || unset "$variable"; done
+unset "${!EPOCHCAST_@}"
 trap 'exit 130' INT
 trap 'exit 143' TERM

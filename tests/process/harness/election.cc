@@ -72,11 +72,15 @@ Epoch Election::AwaitHolder(const Nodes& witnesses, Where where) { return AwaitS
 Epoch Election::AwaitSuccessor(const Epoch& deposed, const Nodes& witnesses, Where where) {
   const Nodes nodes = witnesses.empty() ? cluster_.nodes() : witnesses;
   Epoch epoch;
+  const auto shows_it = [&](const Node* node) {
+    Epoch shown = ShownOn(*node);
+    // A move draws no event, so streams differ in the leader that they began with.
+    if (options_.roaming && shown.has_leader()) shown.leader = epoch.leader;
+    return shown == epoch;
+  };
   const auto agreed = [&] {
     epoch = ShownOn(*nodes.front());
-    return epoch.has_leader() && epoch != deposed &&
-           std::ranges::all_of(nodes, [&](const Node* node) { return ShownOn(*node) == epoch; }) &&
-           HolderKnowsOf(epoch);
+    return epoch.has_leader() && epoch != deposed && std::ranges::all_of(nodes, shows_it) && HolderKnowsOf(epoch);
   };
   Await(absl::StrCat("election '", options_.name, "' has a holder after ", deposed.ts), agreed, where);
   if (epoch.ts <= deposed.ts) Abandon(absl::StrCat("token ", epoch.ts, " follows ", deposed.ts), where);
