@@ -197,6 +197,27 @@ TEST(RetentionByAge, IgnoresOneWrongClockAndARestartMakesNothingYoungAgain) {
   for (const char node : {'A', 'B'}) EXPECT_THAT(cluster.ReadFrom(node, "start").payloads, IsEmpty());
 }
 
+TEST(Snapshot, GoesOnAfterEachBreakInTheLink) {
+  SimCluster cluster({.config = {.budgets = {.page_bytes = 1}}});
+  for (int key = 0; key < 100; ++key) cluster.Await(cluster.Broadcast('A', "m", absl::StrCat(key)));
+  TrimAll(cluster, "ABC");
+  cluster.RunFor(2s);
+  // A key takes 50 ms, so the link never lasts for all of them.
+  cluster.nodes().network().SetWeather(SimCluster::Members("AB"), SimCluster::Members("C"),
+                                       {.shortest_delay = 50ms, .longest_delay = 50ms});
+  cluster['C'].ReplaceStore();
+  cluster.Start("C");
+
+  for (int breaks = 0; breaks < 10 && !cluster['C'].IsVoter(); ++breaks) {
+    cluster.Cut("C", "AB");
+    cluster.RunFor(1s);
+    cluster.Heal();
+    cluster.RunFor(3s);
+  }
+
+  EXPECT_TRUE(cluster['C'].IsVoter());
+}
+
 TEST(Erasing, WaitsForAMemberThatIsCopyingWhichVotesOnlyOnceItHasCaughtUp) {
   constexpr size_t kPayloadBytes = 2000;
   SimCluster cluster(
