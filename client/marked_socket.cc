@@ -7,9 +7,10 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <filesystem>
 #include <random>
+
+#include "absl/strings/numbers.h"
 
 namespace epochcast::client {
 namespace {
@@ -56,8 +57,7 @@ int MarkedSocket::Find() {
   if (Is(descriptor_)) return descriptor_;
   std::error_code error;
   for (std::filesystem::directory_iterator each("/proc/self/fd", error), end; each != end; each.increment(error)) {
-    descriptor_ = std::atoi(each->path().filename().c_str());
-    if (Is(descriptor_)) return descriptor_;
+    if (absl::SimpleAtoi(each->path().filename().string(), &descriptor_) && Is(descriptor_)) return descriptor_;
   }
   return descriptor_ = -1;
 }

@@ -202,9 +202,6 @@ TEST(Snapshot, GoesOnAfterEachBreakInTheLink) {
   for (int key = 0; key < 100; ++key) cluster.Await(cluster.Broadcast('A', "m", absl::StrCat(key)));
   TrimAll(cluster, "ABC");
   cluster.RunFor(2s);
-  // A key takes 50 ms, so the link never lasts for all of them.
-  cluster.nodes().network().SetWeather(SimCluster::Members("AB"), SimCluster::Members("C"),
-                                       {.shortest_delay = 50ms, .longest_delay = 50ms});
   cluster['C'].ReplaceStore();
   cluster.Start("C");
 
@@ -212,6 +209,9 @@ TEST(Snapshot, GoesOnAfterEachBreakInTheLink) {
     cluster.Cut("C", "AB");
     cluster.RunFor(1s);
     cluster.Heal();
+    // A key takes 50 ms, so the link never lasts for all of them.
+    cluster.nodes().network().SetWeather(SimCluster::Members("AB"), SimCluster::Members("C"),
+                                         {.shortest_delay = 50ms, .longest_delay = 50ms});
     cluster.RunFor(3s);
   }
 

@@ -87,6 +87,13 @@ TEST(Fence, AnErasedMessageKeepsItsVerdictAndGetsNoSecondPlace) {
   for (const bool fenced : {false, true}) {
     SimCluster cluster;
     const std::string fence = Raise(cluster, 'A', 1);
+    const auto trim = [&] {
+      const std::string end = cluster.ReadFrom('A', "now").cursor;
+      for (const char node : {'A', 'B', 'C'}) cluster.Await(cluster.Send(node, core::Trim{end}));
+      cluster.RunFor(2s);
+    };
+    cluster.Await(cluster.Broadcast('A', "early"));
+    trim();  // The first begins an era, at which B forgets the numbers that it has seen.
     const auto numbered = [&](uint64_t number) {
       return core::Publication{.publisher = "p", .first_number = number, .ordered = true, .fence = fenced ? fence : ""};
     };
@@ -94,9 +101,7 @@ TEST(Fence, AnErasedMessageKeepsItsVerdictAndGetsNoSecondPlace) {
       EXPECT_TRUE(Accepts(cluster, number == 1 ? 'B' : 'A', "m", numbered(number)));
     Raise(cluster, 'A', 2);
     for (int attempt = 0; attempt < 2; ++attempt) {
-      const std::string end = cluster.ReadFrom('A', "now").cursor;
-      for (const char node : {'A', 'B', 'C'}) cluster.Await(cluster.Send(node, core::Trim{end}));
-      cluster.RunFor(1s);
+      trim();
 
       const Reply& retry = cluster.Await(cluster.Publish('B', "m", numbered(2)));
 
