@@ -227,7 +227,7 @@ std::optional<Sighting> Election::SightFirstHand(const ClusterView& view) {
   std::optional<Sighting> latest;
   for (const Slot peer : view.config.peers()) {
     const std::optional<Offer>& offer = StanceOf(peer).offer;
-    if (!offer || !(offer->holding || offer->moves > 0) || IsOver(offer->ts)) continue;
+    if (!offer || (!offer->holding && offer->moves == 0) || IsOver(offer->ts)) continue;
     if (latest && latest->rank() >= Move{offer->ts, offer->moves}) continue;
     if (!Before(view.peers[peer].current_at + offer->lease, view)) continue;
     latest = Sighting{peer,           offer->ts,   offer->holder, offer->holding && SpokeRecently(peer, view),
@@ -249,7 +249,7 @@ std::optional<Sighting> Election::FindIncumbent(const ClusterView& view, std::op
     latest = seen;
     latest->recent &= SpokeRecently(peer, view);
   }
-  if (!offer_ || !(offer_->held || offer_->offer.moves > 0)) return latest;
+  if (!offer_ || (!offer_->held && offer_->offer.moves == 0)) return latest;
 
   // A lease that is held here gives way only to its own holder's next move.
   const Offer& own = offer_->offer;

@@ -41,7 +41,8 @@ void Placement::ConsiderCopy(const NumberedRun& copy, const Awaited& awaited, Ac
   if (!exact) {
     // A later number follows some copy of this one, so one that comes before every known copy proves an erased one.
     // And a fence never comes back, so a later number that it let through vouches for earlier ones.
-    if (index >= outcome.first_index && !(saves_it && copy.fence == awaited.fence)) return;
+    const bool vouches = saves_it && copy.fence == awaited.fence;
+    if (index >= outcome.first_index && !vouches) return;
     refused = false;
     index = {};
   } else if (index >= outcome.first_index &&
