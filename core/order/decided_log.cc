@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -169,8 +170,8 @@ Prefix DecidedLog::LastBefore(absl::FunctionRef<bool(const Prefix&)> reached) co
 
 std::optional<Index> DecidedLog::Locate(Position position) const {
   if (base_.frontier.Covers(position)) return std::nullopt;
-  for (auto each = recent_.rbegin(); each != recent_.rend(); ++each) {
-    if (const std::optional<Index> index = LocateIn(*each->entry, position)) return index;
+  for (const auto& each : std::views::reverse(recent_)) {
+    if (const std::optional<Index> index = LocateIn(*each.entry, position)) return index;
   }
   const Prefix before = LastBefore([&](const Prefix& prefix) { return prefix.frontier.Covers(position); });
   return LocateIn(*EntryAfter(before.end.index), position);
