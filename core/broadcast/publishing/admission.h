@@ -28,8 +28,8 @@ struct Submission {
   Frontier after;
   Index after_index;
   bool ordered = false;
-  std::optional<internal::FenceText> fence_text;  // Until it is resolved.
-  uint64_t fence = 0;
+  std::optional<internal::FenceText> fence_text;
+  uint64_t fence = 0;  // Once the text is resolved.
   std::string headers;
 };
 

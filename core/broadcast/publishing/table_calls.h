@@ -39,7 +39,7 @@ class TableCalls {
     Commands::Ticket sent;
   };
   struct Listing {
-    RowKind kind{};
+    RowKind kind = RowKind::kFence;
     CatchUpRounds::Ticket round;
     std::string from;  // The first name that is yet to be listed.
     bool has_room = true;
