@@ -129,6 +129,7 @@ void Users::AcceptLoss(const std::function<bool(core::Position, Time)>& survives
 }
 
 void Users::NameReceipts() {
+  // NOLINTNEXTLINE(modernize-loop-convert): the loop adds messages.
   for (size_t index = 0, count = sent_.size(); index < count; ++index) {
     Sent& named = sent_[index];
     if (!named.message.acknowledged || !random_.Chance(named.message.may_be_lost ? 0.5 : 0.05)) continue;
