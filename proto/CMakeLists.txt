@@ -24,7 +24,7 @@ function(epochcast_proto_library target)
   target_link_libraries(${target} PUBLIC protobuf::libprotobuf $<$<BOOL:${arg_GRPC}>:gRPC::grpc++>)
 endfunction()
 
-set(api epochcast/v1/admin.proto epochcast/v1/broadcast.proto epochcast/v1/epoch.proto)
+set(api epochcast/v1/admin.proto epochcast/v1/broadcast.proto epochcast/v1/epoch.proto epochcast/v1/members.proto)
 epochcast_proto_library(epochcast_api ${api})
 epochcast_proto_library(epochcast_api_grpc GRPC ${api})
 target_link_libraries(epochcast_api_grpc PUBLIC epochcast_api)
