@@ -84,7 +84,9 @@ Examples:
     flags.Add("--tls-cert", "FILE", options_.tls.cert, "This member's certificate, for mutual TLS on both ports");
     flags.Add("--tls-key", "FILE", options_.tls.key, "Its private key");
     flags.Add("--tls-ca", "FILE", options_.tls.ca, "The CA that signs the certificates of members and clients");
-    flags.Add("--admin", "NAME", admins_, "With TLS, a certificate name that may trim and back up");
+    flags.Add("--admin", "NAME", admins_, "With TLS, a certificate name that may trim, back up and change members");
+    flags.Add("--access", "FILE", access_file_,
+              "With TLS, which certificates may use which topics, cursors and elections");
     flags.AddSwitch("--insecure", options_.insecure, "Listen beyond loopback without TLS");
     flags.Add("--join-without", "NAME", join_without_, "Let an empty node join although this member is gone for good");
     flags.Add("--log-level", "LEVEL", log_level_, "debug, info, warning or error. Default: info");
@@ -166,7 +168,10 @@ Examples:
   absl::Status ReadAccess() {
     options_.admins = Flatten(admins_);
     const TlsFiles& tls = options_.tls;
+    if (access_file_ && access_file_->empty()) return Invalid("--access is empty");
+    options_.access_file = access_file_.value_or("");
     if (tls.empty()) {
+      if (access_file_) return Invalid("--access needs TLS, without which clients have no names");
       return admins_.empty() ? absl::OkStatus() : Invalid("--admin needs TLS, without which every client is an admin");
     }
     if (tls.cert.empty() || tls.key.empty() || tls.ca.empty()) {
@@ -193,6 +198,7 @@ Examples:
   ByteSize disk_reserve_{options_.disk_reserve};
   ByteSize memory_{options_.memory};
   std::vector<std::string> admins_;
+  std::optional<std::string> access_file_;
   std::vector<std::string> join_without_;
   std::string log_level_ = "info";
 };

@@ -6,6 +6,10 @@ target_link_libraries(epochcast_addresses PUBLIC epochcast_core PRIVATE Threads:
 add_library(epochcast_memory STATIC memory/budget.cc memory/pool.cc)
 target_link_libraries(epochcast_memory PUBLIC epochcast_core)
 
+epochcast_proto_library(epochcast_access_format access/access.proto)
+add_library(epochcast_access STATIC access/access_file.cc access/rules.cc)
+target_link_libraries(epochcast_access PUBLIC epochcast_core PRIVATE epochcast_access_format spdlog::spdlog)
+
 epochcast_proto_library(epochcast_health health.proto)
 
 add_library(
@@ -38,5 +42,5 @@ target_compile_definitions(epochcast_service PRIVATE EPOCHCAST_VERSION="${PROJEC
 target_compile_options(epochcast_service PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_link_libraries(
   epochcast_service
-  PUBLIC epochcast_addresses epochcast_memory epochcast_persistence epochcast_tls_files spdlog::spdlog
+  PUBLIC epochcast_access epochcast_addresses epochcast_memory epochcast_persistence epochcast_tls_files spdlog::spdlog
   PRIVATE epochcast_driver epochcast_health gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::Crypto prometheus-cpp::core)

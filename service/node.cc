@@ -142,6 +142,8 @@ absl::Status Node::Run() {
   if (absl::Status sound = CheckOwnCertificate(options_); !sound.ok()) return sound;
   const auto tls = options_.tls.empty() ? std::unique_ptr<TlsWatcher>() : TlsWatcher::Start(options_.tls);
   if (!tls.ok()) return tls.status();
+  const auto access = AccessFile::Open(options_.access_file);
+  if (!access.ok()) return access.status();
   // A second copy of a running node is best told about the lock, and a node that must not listen makes no store.
   absl::Status can_listen = CheckPorts(options_);
   if (absl::IsFailedPrecondition(can_listen)) return can_listen;
@@ -163,6 +165,7 @@ absl::Status Node::Run() {
     NodeContext node{options_,
                      ForNewBoot(options_.config),
                      security,
+                     access->get(),
                      **ports,
                      **store,
                      memory,
@@ -172,7 +175,10 @@ absl::Status Node::Run() {
     {
       const Boot boot(node, **ports);
       Chores chores(node, tls->get());
-      AwaitInterruption([&] { chores.Run(); });
+      AwaitInterruption([&] {
+        chores.Run();
+        if (*access) (*access)->Reload();
+      });
     }
     const std::lock_guard lock(mutex_);
     if (std::exchange(store_is_stale_, false)) (*store)->Apply(core::ForgetIdentity((*store)->records()));

@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "core/config.h"
 #include "persistence/store.h"
+#include "service/access/access_file.h"
 #include "service/complaints.h"
 #include "service/memory/budget.h"
 #include "service/metrics.h"
@@ -20,6 +21,7 @@ struct NodeContext {
   const NodeOptions& options;
   const core::Config config;
   const Security& security;
+  const AccessFile* access;  // Null without `--access`.
   const Ports& ports;
   persistence::Store& store;
   MemoryBudget& memory;

@@ -28,6 +28,7 @@ struct NodeOptions {
 
   TlsFiles tls;
   std::vector<std::string> admins;
+  std::filesystem::path access_file;  // Empty if every certificate has every right.
   bool insecure = false;
 };
 
