@@ -48,7 +48,8 @@ void Chores::RecordResources() {
                       .connections = clients.connections(),
                       .connections_limit = MostClientConnections(),
                       .refused_connections = clients.refused(),
-                      .dropped_log_lines = DroppedLogLines()};
+                      .dropped_log_lines = DroppedLogLines(),
+                      .access_file_refused = node_.access != nullptr && node_.access->refused()};
   if (tls_ != nullptr) resources.certificate_left = tls_->expiry() - absl::Now();
   node_.metrics.Record(resources);
 }

@@ -133,6 +133,7 @@ struct Metrics::Series {
   Counter& refused_connections = Counters("refused_connections_total", "Clients for which there was no room.").Add({});
   Counter& dropped_log_lines = Counters("dropped_log_lines_total", "Lines that standard error did not take.").Add({});
   Gauge& certificate = Gauges("certificate_remaining_seconds", "Until its certificate or its CA expires.").Add({});
+  Gauge& access_refused = Gauges("access_file_refused", "1 while a bad access file leaves an older in force.").Add({});
 
   std::map<Gauge*, Family<Gauge>*> cursor_gauges;
   uint64_t leader_changes_seen = 0;
@@ -259,6 +260,7 @@ void Metrics::Record(const Resources& resources) {
   Follow(series.refused_connections, series.refused_connections_seen, resources.refused_connections);
   Follow(series.dropped_log_lines, series.dropped_log_lines_seen, resources.dropped_log_lines);
   series.certificate.Set(absl::ToDoubleSeconds(resources.certificate_left));
+  Set(series.access_refused, resources.access_file_refused);
 }
 
 }  // namespace epochcast::service

@@ -28,6 +28,7 @@ struct Resources {
   uint64_t refused_connections = 0;  // These two only rise, or begin again at 0.
   uint64_t dropped_log_lines = 0;
   absl::Duration certificate_left = absl::InfiniteDuration();
+  bool access_file_refused = false;
 };
 
 // The node's Prometheus metrics. Labels hold only members' names, fixed words and the escaped names of at most 100

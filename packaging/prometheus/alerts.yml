@@ -92,6 +92,13 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} has {{ $value | printf "%.0f" }} days until its certificate, or its CA, expires.'
 
+      - alert: EpochcastAccessFileRefused
+        expr: epochcast_access_file_refused == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its access file, so older rights are in force. Its log says why."
+
       - alert: EpochcastDataLoss
         expr: increase(epochcast_refusals_total{code="DATA_LOSS"}[10m]) > 0
         labels: {severity: critical}

@@ -24,6 +24,7 @@ tests:
       - {series: 'epochcast_connections{instance="a"}', values: 100x30}
       - {series: 'epochcast_connections_limit{instance="a"}', values: 320x30}
       - {series: 'epochcast_certificate_remaining_seconds{instance="a"}', values: 3e7-60x30}
+      - {series: 'epochcast_access_file_refused{instance="a"}', values: 0x29 1}
       - {series: 'epochcast_refusals_total{instance="a", code="DATA_LOSS"}', values: 0x30}
       - {series: 'epochcast_refusals_total{instance="a", code="UNAVAILABLE"}', values: 0+1x30}
     promql_expr_test:
@@ -55,10 +56,12 @@ tests:
       - {series: 'epochcast_connections{instance="b"}', values: 320x30}
       - {series: 'epochcast_connections_limit{instance="b"}', values: 320x30}
       - {series: 'epochcast_certificate_remaining_seconds{instance="b"}', values: 1e6-60x30}
+      - {series: 'epochcast_access_file_refused{instance="b"}', values: 1x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples:
+          - {labels: '{alertname="EpochcastAccessFileRefused"}', value: 1}
           - {labels: '{alertname="EpochcastAtMemoryBudget"}', value: 1}
           - {labels: '{alertname="EpochcastCertificateExpiring"}', value: 1}
           - {labels: '{alertname="EpochcastDiskFilling"}', value: 1}
