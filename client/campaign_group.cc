@@ -88,7 +88,11 @@ void CampaignGroup::UseStreams(Candidacies::Effects& effects) {
   for (const CampaignLine::Id line : effects.close) {
     if (const auto closed = streams_.extract(line)) closed.mapped()->call->Abandon();
   }
-  for (const auto& [endpoint, cause] : effects.failures) transport_.ReportFailure(endpoint, cause);
+  for (const auto& [endpoint, cause] : effects.failures) {
+    // A line that is left may stay open. Behind one address, a move on its connection would get to the same node.
+    for (const auto& [line, stream] : streams_) stream->call->Doubt();
+    transport_.ReportFailure(endpoint, cause);
+  }
   if (effects.open) Open(*effects.open);
   for (auto& [line, request] : effects.send) {
     Stream& stream = *streams_.at(line);

@@ -121,9 +121,10 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
   void ReadNext() override { stream_->Read(spec_.inbox.get(), Tag(read_)); }
   void Abandon() override {
     abandoned_ = true;
-    connection_->lost_a_call = true;
+    Doubt();
     context_.TryCancel();
   }
+  void Doubt() override { connection_->lost_a_call = true; }
   absl::Duration TakeTimeInTransit() override {
     const int64_t ticks = connection_->ticks_in_transit;
     return Pulse::kTick * (ticks - ticks_taken_.exchange(ticks));
@@ -189,6 +190,7 @@ class UnsentCall final : public Call {
   void Write(const MessageLite& /*message*/) override {}
   void ReadNext() override {}
   void Abandon() override { abandoned_ = true; }
+  void Doubt() override {}
   absl::Duration TakeTimeInTransit() override { return absl::ZeroDuration(); }
   bool abandoned() const { return abandoned_; }
 

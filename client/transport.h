@@ -26,6 +26,8 @@ class Call {
   virtual void ReadNext() = 0;
   // Cancels the call. No handler starts afterwards.
   virtual void Abandon() = 0;
+  // The call goes on, but counts as failed for Reconnect.
+  virtual void Doubt() = 0;
   // How long, since the last time that this was asked, a slow link has been moving a queue of bytes. That is no
   // silence.
   virtual absl::Duration TakeTimeInTransit() = 0;

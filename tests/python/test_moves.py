@@ -1,5 +1,6 @@
 """A holder keeps its token while its nodes fail in turn. EPOCHCAST_ROUNDS=100 runs that often, at the default ttl."""
 
+import contextlib
 import itertools
 import os
 import time
@@ -97,6 +98,18 @@ def test_a_library_keeps_its_lease(faults, spawn, library, addresses):
     tell(runner, "campaign jobs")
     (token,) = tell(runner, "elected")
     faults.strike_each_host(int(token), lambda: tell(runner, "valid") == ["yes"])
+
+
+@pytest.mark.parametrize("library", ["cpp", "blocking"])
+def test_a_move_behind_one_address_is_not_wasted_on_the_old_connection(cluster, spawn, library):
+    hosts = itertools.chain([cluster.endpoint("n1")], itertools.repeat(cluster.endpoint("n2")))
+    with contextlib.closing(Relay(lambda: next(hosts))) as balancer:
+        runner = spawn(*RUNNERS[library], PATIENCE, balancer.endpoint)
+        tell(runner, "campaign jobs ttl=3")
+        tell(runner, "elected")
+        cluster.nodes["n1"].freeze()
+        eventually(lambda: any(b"jobs" in sent for sent in balancer.sent[1:]), "a join on another connection")
+        assert balancer.sent[0].count(b"jobs") == 1
 
 
 def test_a_ttl_of_ten_seconds_outlasts_a_restart_of_a_cluster_of_one(node, client):
