@@ -4,6 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "core/broadcast/logs/origins.h"
+#include "core/broadcast/logs/replay.h"
 #include "core/storage/records.h"
 
 namespace epochcast::core {
@@ -20,6 +22,51 @@ void Put(const internal::Checkpoint& checkpoint, Write& out) {
   out.Put(keys::Of(Kind::kCheckpoint, checkpoint.bytes()), checkpoint.SerializeAsString());
 }
 
+// What format 1 stored, unless the floor is past it.
+Frontier CutAbove(const Floor& floor, const DecidedLog& decided) {
+  Frontier cut;
+  const auto& logs = decided.prefix().logs;
+  if (!floor.prefix().logs.empty() || logs.empty() || !IsOfFormat1(logs.begin()->first)) return cut;
+  decided.Scan(floor.index(), [&](const EntryPtr& entry) {
+    for (const internal::Step& step : entry->steps()) {
+      if (entry->cut()) cut.Advance(EndOf(step));
+    }
+    return entry->steps().empty();
+  });
+  return cut;
+}
+
+// The cut is a single place in the order, so a node that copied it has no checkpoint inside. This makes one up, a step
+// above the floor. Like all that is copied, it is as old as `next`.
+std::optional<internal::Checkpoint> StepWithin(const Frontier& cut, const internal::Checkpoint& next, const Logs& logs,
+                                               const Config& config) {
+  if (logs.floor().Covers(cut)) return std::nullopt;
+  const auto bytes_through = [&](Position end) {
+    const LogMark& base = logs[end.origin].base;
+    return end.seq <= base.seq ? base.bytes : EndOf(*logs.batches().Peek(end)).bytes;
+  };
+  uint64_t floor_bytes = 0;
+  for (const Position end : logs.floor()) floor_bytes += bytes_through(end);
+
+  Replay replay(logs, logs.floor());
+  replay.Aim(cut);
+  uint64_t bytes = floor_bytes;
+  for (size_t steps = 0; steps < config.budgets.steps_per_turn; ++steps) {
+    const BatchPtr batch = replay.Next();
+    if (!batch) break;
+    const OriginId origin(batch->header().origin());
+    bytes += EndOf(*batch).bytes - bytes_through({origin, replay.at()[origin]});
+    replay.Pass({origin, EndOf(*batch).seq});
+    if (bytes - floor_bytes >= config.retention_step_bytes()) break;
+  }
+  if (replay.at() == logs.floor() || bytes >= next.bytes()) return std::nullopt;
+  internal::Checkpoint step;
+  *step.mutable_delivered() = replay.at().ToRecord();
+  step.set_bytes(bytes);
+  step.set_wall_micros(next.wall_micros());
+  return step;
+}
+
 }  // namespace
 
 void Retention::Step(Moment moment, NodeEffects& out) {
@@ -29,6 +76,13 @@ void Retention::Step(Moment moment, NodeEffects& out) {
       oldest_ = LoadFirst<internal::Checkpoint>(store_, keys::Of(Kind::kCheckpoint),
                                                 keys::Of(Kind::kCheckpoint, dropped_bytes_ + 1));
       if (!oldest_) next_look_ = moment.now + config_.heartbeat();
+      if (oldest_ && oldest_->index() != 0) {
+        if (auto step = StepWithin(CutAbove(floor_, decided_), *oldest_, logs_, config_)) {
+          oldest_ = std::move(step);
+          // That was a turn's work.
+          return out.WakeBy(moment.now);
+        }
+      }
     }
     if (!oldest_ || !PassOldest(moment, out.write)) return;
     dropped_bytes_ = std::exchange(oldest_, std::nullopt)->bytes();
