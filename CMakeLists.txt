@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
 project(
   epochcast
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Leader epochs and durable broadcast over gRPC"
   LANGUAGES C CXX)
 

@@ -7,7 +7,7 @@ if(EPOCHCAST_GIT_URL)
   FetchContent_Declare(epochcast GIT_REPOSITORY ${EPOCHCAST_GIT_URL} GIT_TAG ${EPOCHCAST_GIT_TAG})
   FetchContent_MakeAvailable(epochcast)
 else()
-  find_package(epochcast 0.1 REQUIRED)
+  find_package(epochcast 0.2 REQUIRED)
 endif()
 
 add_executable(echo echo.cc)
