@@ -7,6 +7,7 @@ add_library(
   database.cc
   file.cc
   reclaimer.cc
+  stopped_store.cc
   store.cc
   synced_mark.cc
   torn_write.cc)

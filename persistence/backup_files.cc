@@ -64,11 +64,15 @@ absl::StatusOr<std::unique_ptr<BackupSaver>> BackupSaver::Create(const std::file
   // The one that held the lock may have finished since the first look.
   if (status = CheckUnused(directory); !status.ok()) return status;
   if (ftruncate(file->descriptor(), 0) != 0) return absl::ErrnoToStatus(errno, file->path().string());
+  std::error_code ignored;
+  std::filesystem::remove_all(directory / kBackupScratchName, ignored);
   return std::unique_ptr<BackupSaver>(new BackupSaver(*std::move(file)));
 }
 
 BackupSaver::~BackupSaver() {
-  if (std::error_code ignored; !finished_) std::filesystem::remove(file_.path(), ignored);
+  std::error_code ignored;
+  std::filesystem::remove_all(scratch(), ignored);
+  if (!finished_) std::filesystem::remove(file_.path(), ignored);
 }
 
 absl::Status BackupSaver::Append(std::string_view chunk) {

@@ -10,7 +10,7 @@
 
 namespace epochcast::persistence {
 
-// Saves the chunks that a node streams. The file gets its name only once it is whole, verified and synced.
+// Saves the chunks of a backup. The file gets its name only once it is whole, verified and synced.
 class BackupSaver {
  public:
   // Refuses a directory that has data in it.
@@ -20,6 +20,9 @@ class BackupSaver {
 
   absl::Status Append(std::string_view chunk);
   absl::Status Finish();
+
+  // A place beside the file for the caller's work, which goes with this object.
+  std::filesystem::path scratch() const { return file_.path().parent_path() / kBackupScratchName; }
 
  private:
   explicit BackupSaver(File file) : file_(std::move(file)) {}

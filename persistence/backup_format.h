@@ -13,6 +13,7 @@ namespace epochcast::persistence {
 
 inline constexpr char kBackupName[] = "epochcast.backup";
 inline constexpr char kUnfinishedBackupName[] = "epochcast.backup.partial";
+inline constexpr char kBackupScratchName[] = "epochcast.backup.scratch";
 
 // Turns a database, as it is at construction, into the bytes of a backup.
 class BackupEncoder {

@@ -8,7 +8,6 @@
 namespace epochcast::persistence {
 namespace {
 
-constexpr char kLockName[] = "lock";
 constexpr char kUnfinishedStoreName[] = "store.partial";
 constexpr char kRestoreMarkName[] = "restoring";
 
@@ -64,7 +63,7 @@ absl::Status CheckUnused(const std::filesystem::path& path) {
   for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
     const std::string name = entry.path().filename();
     if (name == kLockName || name == kRestoreMarkName || name == kUnfinishedStoreName ||
-        name == kUnfinishedBackupName || name == "lost+found") {
+        name == kUnfinishedBackupName || name == kBackupScratchName || name == "lost+found") {
       continue;
     }
     return absl::FailedPreconditionError(absl::StrCat(path.string(), " already holds data (", name,

@@ -9,6 +9,9 @@
 
 namespace epochcast::persistence {
 
+inline constexpr char kLockName[] = "lock";
+inline constexpr char kStoreName[] = "store";
+
 // A data directory that no other process uses while this object lives.
 class DataDir {
  public:
@@ -25,7 +28,7 @@ class DataDir {
   bool restore_begun() const;
 
   std::filesystem::path path() const { return lock_.path().parent_path(); }
-  std::filesystem::path store_path() const { return path() / "store"; }
+  std::filesystem::path store_path() const { return path() / kStoreName; }
 
  private:
   explicit DataDir(File lock) : lock_(std::move(lock)) {}

@@ -161,17 +161,38 @@ absl::Status CheckEssentialFiles(const std::filesystem::path& store) {
 }
 
 // RocksDB checks its tables when it opens, but a blob file only when a reader needs it.
-absl::Status CheckBlobFiles(const std::filesystem::path& store, rocksdb::DB& db) {
+absl::Status CheckBlobFiles(const std::filesystem::path& store, const std::filesystem::path& directory,
+                            rocksdb::DB& db) {
   StopUnlessOk(store, db.DisableFileDeletions());
   rocksdb::ColumnFamilyMetaData files;
   db.GetColumnFamilyMetaData(&files);
   for (const rocksdb::BlobMetaData& blob : files.blob_files) {
     const std::filesystem::path name = std::filesystem::path(blob.blob_file_name).filename();
-    if (std::error_code missing; std::filesystem::file_size(store / name, missing) != blob.blob_file_size) {
+    if (std::error_code missing; std::filesystem::file_size(directory / name, missing) != blob.blob_file_size) {
       return DamageIn(store, absl::StrCat("the file ", name.string(), missing ? " is missing" : " has the wrong size"));
     }
   }
   return Explain(store, EnableFileDeletions(db));
+}
+
+// RocksDB never changes a table or a blob file, and only deletes it.
+absl::Status CopyFiles(const std::filesystem::path& store, const std::filesystem::path& copy) {
+  namespace fs = std::filesystem;
+  if (absl::Status created = CreateDirectories(copy); !created.ok()) return created;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(fs::absolute(store), error)) {
+    const fs::path to = copy / entry.path().filename();
+    if (to.extension() == ".sst" || to.extension() == ".blob") {
+      fs::create_symlink(entry, to, error);
+    } else if (entry.is_regular_file(error) && fs::copy_file(entry, to, error)) {
+      fs::permissions(to, fs::perms::owner_read | fs::perms::owner_write, error);
+    }
+    if (error) {
+      return absl::ErrnoToStatus(error.value(),
+                                 absl::StrCat("cannot copy ", entry.path().string(), " to ", to.string()));
+    }
+  }
+  return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot open the store ", store.string()));
 }
 
 // The first key after all that begin with `prefix`, or empty if there is none.
@@ -215,17 +236,35 @@ absl::Status DamageIn(const std::filesystem::path& store, const std::string& wha
 }
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::filesystem::path& path, Mode mode) {
-  if (mode == Mode::kExisting) {
+  return OpenWith(OptionsFor(path, mode), path, path);
+}
+
+absl::StatusOr<std::unique_ptr<Database>> Database::OpenCopy(const std::filesystem::path& path,
+                                                             const std::filesystem::path& copy) {
+  if (absl::Status copied = CopyFiles(path, copy); !copied.ok()) return copied;
+  rocksdb::Options options = OptionsFor(path, Mode::kExisting);
+  options.disable_auto_compactions = true;
+  options.use_direct_io_for_flush_and_compaction = false;
+  auto database = OpenWith(options, path, copy);
+  if (database.ok()) return database;
+  return absl::Status(database.status().code(),
+                      absl::StrReplaceAll(database.status().message(), {{copy.string(), path.string()}}));
+}
+
+absl::StatusOr<std::unique_ptr<Database>> Database::OpenWith(const rocksdb::Options& options,
+                                                             const std::filesystem::path& path,
+                                                             const std::filesystem::path& files) {
+  if (!options.create_if_missing) {
     if (absl::Status whole = CheckEssentialFiles(path); !whole.ok()) return whole;
-    if (absl::Status dropped = DropTornWrites(path); !dropped.ok()) return dropped;
+    if (absl::Status dropped = DropTornWrites(files, path); !dropped.ok()) return dropped;
   }
   std::unique_ptr<rocksdb::DB> db;
-  const rocksdb::Status opened = OpenRocksDb(OptionsFor(path, mode), path, db);
-  if (opened.IsCorruption() && !absl::StrContains(opened.ToString(), path.string())) {
+  const rocksdb::Status opened = OpenRocksDb(options, files, db);
+  if (opened.IsCorruption() && !absl::StrContains(opened.ToString(), files.string())) {
     return DamageIn(path, opened.ToString() + ", in its write-ahead log (*.log) or its MANIFEST file");
   }
   if (!opened.ok()) return Explain(path, opened);
-  if (absl::Status whole = CheckBlobFiles(path, *db); !whole.ok()) return whole;
+  if (absl::Status whole = CheckBlobFiles(path, files, *db); !whole.ok()) return whole;
   return std::unique_ptr<Database>(new Database(path, std::move(db)));
 }
 

@@ -13,6 +13,7 @@
 namespace rocksdb {
 class DB;
 class Iterator;
+struct Options;
 }  // namespace rocksdb
 
 namespace epochcast::persistence {
@@ -44,6 +45,10 @@ class Database final : public core::KeyValueReader {
   };
 
   static absl::StatusOr<std::unique_ptr<Database>> Open(const std::filesystem::path& path, Mode mode);
+  // Opens a copy of the store at `path`, which it makes at `copy` and leaves there. Tables are only linked, so that
+  // takes little space. Opening and writing change nothing at `path`.
+  static absl::StatusOr<std::unique_ptr<Database>> OpenCopy(const std::filesystem::path& path,
+                                                            const std::filesystem::path& copy);
   ~Database() override;
 
   bool Get(std::string_view key, std::string& value) const override;
@@ -69,6 +74,10 @@ class Database final : public core::KeyValueReader {
   bool has_uncompacted_erasures() const;
 
  private:
+  // Errors name `path`, and the files are in `files`.
+  static absl::StatusOr<std::unique_ptr<Database>> OpenWith(const rocksdb::Options& options,
+                                                            const std::filesystem::path& path,
+                                                            const std::filesystem::path& files);
   Database(std::filesystem::path path, std::unique_ptr<rocksdb::DB> db);
 
   std::filesystem::path path_;

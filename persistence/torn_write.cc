@@ -81,7 +81,7 @@ class Log {
   size_t whole_bytes_ = 0;
 };
 
-absl::Status DropTornWrite(const std::filesystem::directory_entry& entry) {
+absl::Status DropTornWrite(const std::filesystem::directory_entry& entry, const std::filesystem::path& store) {
   auto file = File::Open(entry, O_RDWR);
   if (!file.ok()) return file.status();
   const off_t size = lseek(file->descriptor(), 0, SEEK_END);
@@ -92,8 +92,8 @@ absl::Status DropTornWrite(const std::filesystem::directory_entry& entry) {
   const Log log(*bytes);
   if (!log.BreaksAtZeros()) return absl::OkStatus();
   if (log.HasALaterWrite()) {
-    return DamageIn(entry.path().parent_path(), absl::StrCat("the file ", entry.path().filename().string(),
-                                                             " has zeros in place of synced writes"));
+    return DamageIn(
+        store, absl::StrCat("the file ", entry.path().filename().string(), " has zeros in place of synced writes"));
   }
   if (ftruncate(file->descriptor(), static_cast<off_t>(log.whole_bytes())) != 0) {
     return absl::ErrnoToStatus(errno, absl::StrCat("cannot cut a torn write off ", entry.path().string()));
@@ -103,11 +103,11 @@ absl::Status DropTornWrite(const std::filesystem::directory_entry& entry) {
 
 }  // namespace
 
-absl::Status DropTornWrites(const std::filesystem::path& store) {
+absl::Status DropTornWrites(const std::filesystem::path& files, const std::filesystem::path& store) {
   std::map<uint64_t, std::filesystem::directory_entry> logs;
   std::map<uint64_t, std::filesystem::directory_entry> manifests;
   std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(store, ignored)) {
+  for (const auto& entry : std::filesystem::directory_iterator(files, ignored)) {
     const std::string name = entry.path().filename();
     absl::string_view digits = name;
     const bool is_log = absl::ConsumeSuffix(&digits, ".log");
@@ -116,8 +116,8 @@ absl::Status DropTornWrites(const std::filesystem::path& store) {
   }
   // Only the newest of each kind was being written.
   absl::Status status;
-  for (const auto* files : {&logs, &manifests}) {
-    if (status.ok() && !files->empty()) status = DropTornWrite(files->rbegin()->second);
+  for (const auto* kind : {&logs, &manifests}) {
+    if (status.ok() && !kind->empty()) status = DropTornWrite(kind->rbegin()->second, store);
   }
   return status;
 }

@@ -4,6 +4,7 @@
 
 #include "core/epoch/old_leases.h"
 #include "core/storage/records.h"
+#include "core/storage/salvage.h"
 
 namespace epochcast::core {
 
@@ -20,6 +21,8 @@ bool With(std::string_view value, Use use) {
   return true;
 }
 
+Position PositionIn(std::string_view key) { return {OriginId(keys::NumberIn(key, 0)), Seq(keys::NumberIn(key, 1))}; }
+
 }  // namespace
 
 bool BelongsInBackup(std::string_view key) {
@@ -29,6 +32,10 @@ bool BelongsInBackup(std::string_view key) {
 }
 
 absl::Status Restorer::Add(std::string_view key, std::string_view value, Write& out) {
+  if (key == kSalvagedKey) {
+    salvaged_ = true;
+    return absl::OkStatus();
+  }
   if (key.empty() || !Take(key, value, out)) return absl::DataLossError("the record " + Quote(key) + " is malformed");
   return absl::OkStatus();
 }
@@ -65,9 +72,8 @@ bool Restorer::Take(std::string_view key, std::string_view value, Write& out) {
       return With<internal::LogRecord>(value, [&](auto& log) {
         const OriginId origin(keys::NumberIn(key));
         // Where there is an order, exactly that is kept. A backup of format 1 keeps what was delivered.
-        if (const LogMark& end = ordered_[origin].end; !ordered_.logs.empty() && end.seq >= Seq(log.floor())) {
-          end.ToRecord(*log.mutable_settled());
-        }
+        const LogMark& end = ordered_[origin].end;
+        if (!salvaged_ && !ordered_.logs.empty() && end.seq >= Seq(log.floor())) end.ToRecord(*log.mutable_settled());
         kept_.Advance({origin, Seq(log.settled().seq())});
         *log.mutable_tip() = log.settled();
         out.Put(std::string(key), log.SerializeAsString());
@@ -86,11 +92,33 @@ bool Restorer::Take(std::string_view key, std::string_view value, Write& out) {
              });
     }
     case Kind::kHeader:
+      return keep_if(kept_.Covers(PositionIn(key))) &&
+             (!salvaged_ || With<internal::BatchHeader>(value, [&](const auto& header) { NoteUnordered(header); }));
     case Kind::kBody:
-      return keep_if(kept_.Covers({OriginId(keys::NumberIn(key, 0)), Seq(keys::NumberIn(key, 1))}));
+      return keep_if(kept_.Covers(PositionIn(key)));
     default:
       return false;
   }
+}
+
+void Restorer::NoteUnordered(const internal::BatchHeader& header) {
+  Position at{OriginId(header.origin()), Seq(header.first_seq())};
+  if (ordered_.frontier.Covers(at)) return;
+  for (const internal::Run& run : header.runs()) {
+    if (run.fence() != 0) before_refusal_.try_emplace(at.origin, at.seq - 1);
+    at.seq = at.seq + run.count();
+  }
+}
+
+// The old cluster may have accepted what the new one refuses, and whoever names such a message must learn of the loss.
+Frontier Restorer::Intact() const {
+  Frontier intact;
+  for (const Position end : kept_) {
+    const auto refusal = before_refusal_.find(end.origin);
+    intact.Advance(
+        Position{end.origin, refusal == before_refusal_.end() ? end.seq : std::min(end.seq, refusal->second)});
+  }
+  return intact;
 }
 
 absl::Status Restorer::Finish(uint64_t backup_id, Write& out) {
@@ -104,7 +132,7 @@ absl::Status Restorer::Finish(uint64_t backup_id, Write& out) {
   internal::Founding::Ancestor& parent = *next.add_ancestors();
   parent.set_cluster_id(founding_.cluster_id());
   parent.set_kept_index(ordered_.end.index.value());
-  *parent.mutable_kept() = kept_.ToRecord();
+  *parent.mutable_kept() = Intact().ToRecord();
   for (const Lane lane : {Lane::kControl, Lane::kReplicate}) {
     out.Put(keys::Of(Kind::kFounding, lane), next.SerializeAsString());
   }

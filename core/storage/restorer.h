@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -14,7 +15,8 @@ namespace epochcast::core {
 // A backup has no store id, so that no two stores ever share one.
 bool BelongsInBackup(std::string_view key);
 
-// Turns the records of a backup into a store that holds exactly what was ordered, and is ready to found a cluster.
+// Turns the records of a backup into a store that is ready to found a cluster. It holds exactly what was ordered,
+// and from a stopped node also what was salvaged.
 class Restorer {
  public:
   // Takes each record, in key order, and adds what the new store needs of it to `out`.
@@ -26,10 +28,16 @@ class Restorer {
  private:
   // Returns whether the record is well formed.
   bool Take(std::string_view key, std::string_view value, Write& out);
+  void NoteUnordered(const internal::BatchHeader& header);
+  // The positions that the old cluster's cursors and receipts may name.
+  Frontier Intact() const;
 
   internal::Founding founding_;
   Prefix ordered_;
+  bool salvaged_ = false;
   Frontier kept_;
+  // Of each log, what comes before its first message that is kept only to be refused.
+  std::map<OriginId, Seq> before_refusal_;
   uint64_t highest_ts_ = 0;
   uint64_t clock_lead_micros_ = 0;
 };

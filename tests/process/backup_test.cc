@@ -157,7 +157,8 @@ TEST(Backup, ANodeThatMayHaveMissedMessagesMakesNone) {
   Must(cluster["n2"].NewClient().Broadcast("n1 misses this"));
   cluster["n1"].AwaitRefusal("no majority");
 
-  EXPECT_THAT(Backup(cluster["n1"], cluster.PathOf("backup"), "2s"), Refuses("no majority"));
+  EXPECT_THAT(Backup(cluster["n1"], cluster.PathOf("backup"), "2s"),
+              testing::AllOf(Refuses("no majority"), Refuses("--data-dir")));
 
   EXPECT_EQ(Restore(cluster.PathOf("backup"), cluster.PathOf("target")).status, 1);
 }

@@ -303,14 +303,7 @@ def test_a_member_that_is_wiped_after_the_upgrade_copies_the_old_messages(past):
     cluster.start("n3")
     past.check_publishing(cluster.names)
     past.check_reading(cluster.names)
-
-    # To this member they are a single step of retention, which goes once the limit's worth has followed it.
-    past.stop("n3")
-    cluster.flags["n3"] = ["--retain-bytes", "512KiB"]
-    with connect(cluster.start("n3").endpoint("n3")) as client:
-        for _ in range(20):
-            client.broadcast("new".ljust(32 * KIB, "."), ordered=True)
-        assert all(message.index > 0 for message in kept_under(client, 1024 * KIB))
+    past.check_dropping()
 
 
 def test_members_upgraded_one_at_a_time_under_a_publisher(past, spawn):
@@ -343,11 +336,14 @@ def test_members_that_are_killed_again_and_again_during_their_first_start(past):
     past.check()
 
 
-@pytest.mark.parametrize("taken", ["by the first release", "after the upgrade"])
+@pytest.mark.parametrize("taken", ["by the first release", "after the upgrade", "from a killed member"])
 def test_a_backup_of_the_old_messages(past, tmp_path, taken):
     if taken == "after the upgrade":
         past.stop()
         past.upgrade().start().run("backup", tmp_path / "backup")
+    elif taken == "from a killed member":
+        past.cluster.kill()
+        run_cli("backup", tmp_path / "backup", "--data-dir", past.cluster.data_dir("n1"))
     else:
         first_cli(past.cluster.endpoints, "backup", tmp_path / "backup")
     past.cluster.kill()
@@ -392,12 +388,13 @@ def test_one_upgraded_member_goes_back_with_an_empty_directory(past):
 
 
 @pytest.mark.parametrize("tests", ["test_examples.py", "test_client.py"])
-def test_the_first_releases_python_client_passes_its_own_tests_against_these_nodes(tests, tmp_path):
+def test_the_first_releases_clients_and_examples_pass_their_own_tests_against_these_nodes(tests, tmp_path):
     for part in ("bench", "client/python", "examples", "proto", "tests/python"):
         shutil.copytree(FIRST_SOURCE / part, tmp_path / part)
     shutil.copy(FIRST_SOURCE / "pyproject.toml", tmp_path)
     (tmp_path / "build/bin").mkdir(parents=True)
     (tmp_path / "build/bin/epochcast").symlink_to(EPOCHCAST)
+    (tmp_path / "build/bin/follow_epochs").symlink_to(FIRST_BINARY.with_name("follow_epochs"))
     library = tmp_path / "client/python/src"
     outputs = [f"--descriptor_set_out={library}/epochcast/_proto/api.binpb", "--include_imports"]
     protos = tmp_path.glob("proto/epochcast/v1/*.proto")
@@ -406,6 +403,4 @@ def test_the_first_releases_python_client_passes_its_own_tests_against_these_nod
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(library)}}
     imported = subprocess.check_output([sys.executable, "-c", "import epochcast; print(epochcast.__file__)"], **options)
     assert Path(imported.decode()).is_relative_to(library)
-    # follow_epochs is in C++. The first release's CLI stands for that library in the tests above.
-    command = [sys.executable, "-m", "pytest", "--quiet", "-k", "not follow_epochs", f"tests/python/{tests}"]
-    subprocess.run(command, check=True, **options)
+    subprocess.run([sys.executable, "-m", "pytest", "--quiet", f"tests/python/{tests}"], check=True, **options)

@@ -1,5 +1,10 @@
 // Clusters that are rebuilt from a backup.
+#include "core/broadcast/logs/logs.h"
+#include "core/broadcast/logs/origins.h"
+#include "core/broadcast/logs/payloads.h"
+#include "core/broadcast/reading/cursor.h"
 #include "core/limits.h"
+#include "core/storage/salvage.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/sim/scenarios/sim_cluster.h"
@@ -13,7 +18,14 @@ using absl::StatusCode;
 using ::testing::ElementsAre;
 
 void RestoreAll(SimCluster& cluster, const Records& backup) {
-  for (Node& node : cluster.nodes()) node.ReplaceStore(backup);
+  // As a write, so that the audit of deliveries counts these copies too.
+  core::Write write;
+  for (const auto& [key, value] : backup.values()) write.Put(key, value);
+  for (Node& node : cluster.nodes()) {
+    node.ReplaceStore();
+    node.disk().Submit(core::Lane::kReplicate, write);
+    node.disk().Crash(Disk::Unsynced::kKept);
+  }
   cluster.RunFor(kTimeout);
   cluster.Start("ABC");
   cluster.RunUntilReady();
@@ -125,6 +137,139 @@ TEST(Restore, TakesABackupThatWasMadeDuringTheWait) {
   RestoreAll(cluster, Restore(cluster['A'].disk().synced(), /*backup_id=*/8));
 
   ElectASuccessorThrough(cluster, "ABC");
+}
+
+internal::LogRecord LogOf(const Records& store, core::Position position) {
+  return store.Read<internal::LogRecord>(core::keys::Of(core::keys::Kind::kLog, position.origin.value()));
+}
+
+std::string ReceiptOf(const Records& store, core::Position position) {
+  const auto founding =
+      store.Read<internal::Founding>(core::keys::Of(core::keys::Kind::kFounding, core::Lane::kReplicate));
+  return core::CompleteStem(core::ReceiptStem(core::ClusterId(founding.cluster_id()), position.origin), position.seq);
+}
+
+std::string RaiseFence(SimCluster& cluster, char node, uint64_t token) {
+  return cluster.Await(cluster.Send(node, core::ChangeTable{internal::Command::VERB_RAISE_FENCE, "job", token})).fence;
+}
+
+// Adds a batch that the node has synced, and knows nothing else of.
+void Hold(Records& store, core::OriginId origin, const std::string& payload, const core::Frontier& dependencies) {
+  const core::Config config;
+  const core::WriteSequence writes;
+  core::Logs logs(config, store, writes);
+  std::string body;
+  core::AppendPayload(payload, body);
+  core::BatchBuilder builder;
+  builder.Add({}, 1, body);
+  core::Write write;
+  logs.Append(builder.Seal(origin, logs[origin].tip, dependencies, {}), write);
+  logs.Record(/*deliveries_wanted=*/true, write);
+  store.Apply(write);
+}
+
+TEST(RestoreFromAStoppedNode, KeepsAnAcknowledgedMessageThatHasNoPlaceYet) {
+  SimCluster cluster;
+  cluster.Await(cluster.Broadcast('A', "one"));
+  const std::string cursor = cluster.ReadFrom('A', "start").cursor;
+  const core::Position two = cluster.Await(cluster.Broadcast('A', "two", "key")).acknowledged.at(0);
+  cluster.RunUntil([&] { return !cluster['A'].disk().busy(core::Lane::kReplicate); });
+  const Records store = cluster['A'].disk().synced();
+  ASSERT_LT(LogOf(Restore(store), two).tip().seq(), two.seq.value());
+
+  RestoreAll(cluster, RestoreFromStopped(store));
+
+  cluster.Await(cluster.Broadcast('B', "two", "key"));
+  EXPECT_EQ(cluster.Await(cluster.Publish('B', "three", {.after = {ReceiptOf(store, two)}})).status, absl::OkStatus());
+  EXPECT_THAT(cluster.ReadFrom('C', "start").payloads, ElementsAre("one", "two", "three"));
+  EXPECT_THAT(cluster.ReadFrom('C', cursor).payloads, ElementsAre("two", "three"));
+}
+
+TEST(RestoreFromAStoppedNode, KeepsWhatItHadAcceptedAndNotRecordedAsDecided) {
+  SimCluster cluster({.nodes = 1});
+  const std::string fence = RaiseFence(cluster, 'A', 1);
+  const Reply& fenced = cluster.Await(cluster.Publish('A', "fenced", {.ordered = true, .fence = fence}));
+  const Records store = cluster['A'].disk().synced();
+  ASSERT_LT(LogOf(Restore(store), fenced.acknowledged.at(0)).tip().seq(), fenced.acknowledged.at(0).seq.value());
+
+  cluster['A'].ReplaceStore(RestoreFromStopped(store));
+  cluster.RunFor(kTimeout);
+  cluster.Start("A");
+  cluster.RunUntilReady();
+
+  const Reply& read = cluster.ReadFrom('A', "start");
+  EXPECT_THAT(read.payloads, ElementsAre("fenced"));
+  EXPECT_EQ(read.indexes, fenced.indexes);
+}
+
+TEST(RestoreFromAStoppedNode, LetsNoFencedMessageOrCommandThroughWithoutItsVerdict) {
+  SimCluster cluster;
+  const std::string fence = RaiseFence(cluster, 'A', 1);
+  cluster.Await(cluster.Publish('A', "in time", {.fence = fence}));
+  cluster.Cut("A", "BC");
+  cluster.Publish('A', "late", {.publisher = "p", .first_number = 1, .fence = fence});
+  cluster.Publish('A', "unfenced", {.publisher = "p", .first_number = 2});
+  cluster.Send('A', core::ChangeTable{internal::Command::VERB_DELETE_FENCE, "job"});
+  RaiseFence(cluster, 'B', 2);
+  const Records store = cluster['A'].disk().synced();
+  EXPECT_EQ(core::SalvageFrom(store).without_verdict, 1);
+  cluster.Crash("ABC");
+  cluster.Heal();
+
+  RestoreAll(cluster, RestoreFromStopped(store));
+
+  EXPECT_THAT(cluster.ReadFrom('B', "start").payloads, ElementsAre("in time", "unfenced"));
+  EXPECT_THAT(cluster.Delivered('C'), ElementsAre("in time", "unfenced"));
+  EXPECT_EQ(cluster.Await(cluster.Send('B', core::ListFences{})).fences.size(), 1);
+  // The log is the marker, "in time", and then "late".
+  const core::OriginId origin(core::LoadNumber(store, core::keys::Kind::kOwnOrigin));
+  const auto naming = [&](uint64_t seq) {
+    return *cluster.Await(cluster.Publish('B', "reply", {.after = {ReceiptOf(store, {origin, core::Seq(seq)})}}))
+                .status;
+  };
+  EXPECT_EQ(naming(2), absl::OkStatus());
+  EXPECT_THAT(naming(3), StatusIs(StatusCode::kDataLoss, "backup"));
+  const std::string next = RaiseFence(cluster, 'B', 3);
+  EXPECT_FALSE(cluster.Await(cluster.Publish('B', "successor", {.fence = next})).fenced_out);
+}
+
+TEST(RestoreFromAStoppedNode, LeavesOutAMessageThatFollowsOneItLacks) {
+  SimCluster cluster;
+  cluster.Await(cluster.Broadcast('A', "old"));
+  cluster.RunUntilQuiet();
+  Records store = cluster['A'].disk().synced();
+  const core::OriginId x(core::kFormat2OriginBit + 1);
+  Hold(store, x, "question", {});
+  Hold(store, x + 1, "answer", core::Frontier({{x, core::Seq(1)}}));
+  Hold(store, x + 1, "answer to a lost question", core::Frontier({{x, core::Seq(2)}}));
+  Hold(store, x + 1, "sequel", {});
+  EXPECT_EQ(core::SalvageFrom(store).without_dependencies, 2);
+
+  RestoreAll(cluster, RestoreFromStopped(store));
+
+  EXPECT_THAT(cluster.ReadFrom('B', "start").payloads, ElementsAre("old", "question", "answer"));
+}
+
+TEST(Retention, DropsMessagesOfFormatOneStepByStepOnANodeThatOnlyCopiedThem) {
+  constexpr size_t kLimit = 20;
+  SimCluster cluster({.config = {.retain_bytes = kLimit * core::kKiB}});
+  Records store = cluster['A'].disk().synced();
+  std::vector<std::string> payloads;
+  core::Frontier before;
+  for (size_t number = 0; number < 5 * kLimit; ++number) {
+    const core::OriginId origin(1 + number % 2);
+    // With its overhead, each batch counts as 1 KiB.
+    payloads.emplace_back(std::to_string(number)).resize(828, '.');
+    Hold(store, origin, payloads.back(), before);
+    before.Advance(core::Position{origin, before[origin] + 1});
+  }
+
+  RestoreAll(cluster, RestoreFromStopped(store));
+  cluster.RunFor(2s);
+
+  const std::vector<std::string>& kept = cluster.ReadFrom('B', "start").payloads;
+  ASSERT_THAT(kept, testing::SizeIs(testing::AllOf(testing::Ge(kLimit), testing::Le(kLimit + 2))));
+  EXPECT_TRUE(std::equal(kept.rbegin(), kept.rend(), payloads.rbegin()));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "core/check.h"
 #include "core/storage/restorer.h"
+#include "core/storage/salvage.h"
 
 namespace epochcast::sim {
 
@@ -18,6 +19,11 @@ Records Restore(const Records& store, uint64_t backup_id) {
   Records restored;
   restored.Apply(write);
   return restored;
+}
+
+Records RestoreFromStopped(Records store, uint64_t backup_id) {
+  store.Apply(core::SalvageFrom(store).write);
+  return Restore(store, backup_id);
 }
 
 }  // namespace epochcast::sim
