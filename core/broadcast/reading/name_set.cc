@@ -1,15 +1,34 @@
 #include "core/broadcast/reading/name_set.h"
 
+#include <algorithm>
 #include <iterator>
 
 #include "core/limits.h"
 #include "core/text.h"
 
 namespace epochcast::core {
+namespace {
+
+// Where the first wildcard of NATS, MQTT or AMQP stands, other than `*`. A name such as "c#" or "#general" has none.
+size_t FindForeignWildcard(const std::string& pattern) {
+  for (size_t start = 0; start < pattern.size();) {
+    const size_t end = std::min(pattern.find_first_of("./", start), pattern.size());
+    if (end == start + 1 && std::string_view(">#+").find(pattern[start]) != std::string_view::npos) return start;
+    start = end + 1;
+  }
+  return std::string::npos;
+}
+
+}  // namespace
 
 absl::Status NameSet::Add(const std::string& what, const std::string& pattern) {
   const std::string stem = pattern.substr(0, pattern.find('*'));
   if (absl::Status size = CheckSize(what.c_str(), stem.size(), kMaxNameBytes); !size.ok()) return size;
+  if (const size_t at = FindForeignWildcard(pattern); at < stem.size()) {
+    return absl::InvalidArgumentError(what + " " + Quote(pattern) + " has a " + pattern[at] +
+                                      ", which is no wildcard here; only a prefix can be matched, as by " +
+                                      Quote(pattern.substr(0, at) + "*"));
+  }
   if (stem.size() + 1 < pattern.size()) {
     return absl::InvalidArgumentError(what + " " + Quote(pattern) +
                                       " has a * before its end; only a prefix can be matched, as by " +

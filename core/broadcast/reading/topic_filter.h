@@ -1,11 +1,11 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/broadcast/reading/name_set.h"
 
 namespace epochcast::core {
 
@@ -14,12 +14,10 @@ class TopicFilter {
  public:
   static absl::StatusOr<TopicFilter> From(const std::vector<std::string>& patterns);
 
-  bool Matches(std::string_view topic) const;
+  bool Matches(std::string_view topic) const { return topics_.empty() || topics_.Has(topic); }
 
  private:
-  std::set<std::string, std::less<>> exact_;
-  // Sorted, and none begins with another. So only the last that is not above a topic can match it.
-  std::vector<std::string> prefixes_;
+  NameSet topics_;
 };
 
 }  // namespace epochcast::core
