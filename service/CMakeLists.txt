@@ -7,7 +7,7 @@ add_library(epochcast_memory STATIC memory/budget.cc memory/pool.cc)
 target_link_libraries(epochcast_memory PUBLIC epochcast_core)
 
 epochcast_proto_library(epochcast_access_format access/access.proto)
-add_library(epochcast_access STATIC access/access_file.cc access/rules.cc)
+add_library(epochcast_access STATIC access/access_file.cc access/permit.cc access/rules.cc)
 target_link_libraries(epochcast_access PUBLIC epochcast_core PRIVATE epochcast_access_format spdlog::spdlog)
 
 epochcast_proto_library(epochcast_health health.proto)
@@ -18,6 +18,7 @@ add_library(
   api_call.cc
   broadcast_calls.cc
   chores.cc
+  client_calls.cc
   codec.cc
   epoch_calls.cc
   event_loop.cc
@@ -43,4 +44,4 @@ target_compile_options(epochcast_service PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-m
 target_link_libraries(
   epochcast_service
   PUBLIC epochcast_access epochcast_addresses epochcast_memory epochcast_persistence epochcast_tls_files spdlog::spdlog
-  PRIVATE epochcast_driver epochcast_health gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::Crypto prometheus-cpp::core)
+  PRIVATE epochcast_client_logic epochcast_driver epochcast_health gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::Crypto prometheus-cpp::core)

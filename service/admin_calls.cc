@@ -153,6 +153,7 @@ class Backup final : public AdminCall {
 
 void ServeAdmin(ReplicateLane& lane, ControlLane& control) {
   Serve<Status>(kAdminService, "Status", lane, control);
+  ServeClients(lane);
   Serve<Trim>(kAdminService, "Trim", lane);
   Serve<Backup>(kAdminService, "Backup", lane);
 }

@@ -1,5 +1,7 @@
 #include "service/api_call.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "core/limits.h"
 #include "service/memory/request_cost.h"
@@ -13,11 +15,31 @@ constexpr size_t kBytesWorthCounting = 16 * core::kKiB;
 constexpr size_t kFewStreams = 64;
 // Only streams of epochs can get this far: the others wait for their client.
 constexpr size_t kMaxUnreadResponses = 256;
+constexpr core::Duration kRightsCheckPeriod = std::chrono::milliseconds(500);
 
 }  // namespace
 
 ApiCall::~ApiCall() {
   if (has_slot_) --node_.open_streams;
+  if (visitor_) visitor_->OnCallEnded(method_);
+}
+
+bool ApiCall::Admit() {
+  if (!node_.options.tls.empty()) names_ = node_.security.NamesOf(auth().get());
+  visitor_ = node_.ports.client_port().VisitorAt(connection());
+  if (visitor_) visitor_->OnCallBegan(method_, names_);
+  if (node_.access == nullptr) return true;
+  const bool trusted = node_.security.IsAdmin(names_) || std::ranges::count(names_, node_.options.name()) > 0;
+  permit_ = Permit(*node_.access, names_, trusted);
+  return Require(permit_.CheckStatus());
+}
+
+// All calls look at the same instants, so that thousands of them wake the lane once.
+void ApiCall::WatchRights() {
+  loop_.After(kRightsCheckPeriod - BootTime().time_since_epoch() % kRightsCheckPeriod, WhileOpen([this] {
+                if (!ending() && permit_.TakeChange()) ReviewRights();
+                WatchRights();
+              }));
 }
 
 absl::Status ApiCall::Parse(grpc::ByteBuffer& frame, google::protobuf::Message& request, MemoryPool::Claim* claim) {
@@ -44,6 +66,7 @@ bool ApiCall::Require(absl::Status status) {
 
 bool ApiCall::TakeStreamSlot() {
   has_slot_ = ++node_.open_streams <= core::kMaxStreams;
+  if (has_slot_ && permit_.restricted()) WatchRights();
   if (has_slot_) return true;
   --node_.open_streams;
   return Require(absl::ResourceExhaustedError(

@@ -6,19 +6,26 @@
 #include <variant>
 
 #include "core/limits.h"
+#include "service/access/permit.h"
 #include "service/lane.h"
 #include "service/stream.h"
+#include "service/visitor.h"
 
 namespace epochcast::service {
 
 inline constexpr size_t kMaxRequestBytes = 4 * core::kMiB;
 
 // A call on the client port. Whatever it writes counts against its lane's memory until the client has taken it.
+// Under `--access` it is never opened for a certificate that has no right at all. Any further right is its own to
+// check.
 class ApiCall : public AcceptedStream, protected MemoryPool::Holder {
  public:
   ApiCall(NodeContext& node, EventLoop& loop, LaneMemory& memory)
       : AcceptedStream(loop), node_(node), memory_(memory), unsent_(memory.responses, *this) {}
   ~ApiCall() override;
+
+  // `method` outlives the node.
+  void set_method(const char* method) { method_ = method; }
 
  protected:
   // INVALID_ARGUMENT if the frame is malformed or too large. `claim`, if any, then holds what the request costs.
@@ -30,7 +37,10 @@ class ApiCall : public AcceptedStream, protected MemoryPool::Holder {
   bool TakeStreamSlot();
   // For calls other than those of elections, which must go on whatever the others have taken.
   bool RequireMemory();
-  bool RequireAdmin() { return Require(node_.security.CheckAdmin(auth().get())); }
+  bool RequireAdmin() { return Require(node_.security.CheckAdmin(names_)); }
+
+  // The access file has changed, and the call has a stream slot. It must end if it has lost a right that it uses.
+  virtual void ReviewRights() { Require(permit_.CheckStatus()); }
 
   // Ends the call of a client that has left too many responses unread.
   void Respond(const google::protobuf::Message& response);
@@ -41,8 +51,12 @@ class ApiCall : public AcceptedStream, protected MemoryPool::Holder {
 
   NodeContext& node_;
   LaneMemory& memory_;
+  CertificateNames names_;
+  Permit permit_;
 
  private:
+  bool Admit() final;
+  void WatchRights();
   void OnUnsent(bool progress) final;
   uint64_t BytesDelivered() final;
   void Evict() final;
@@ -51,6 +65,8 @@ class ApiCall : public AcceptedStream, protected MemoryPool::Holder {
 
   MemoryPool::Claim unsent_;
   std::string connection_;
+  const char* method_ = "";
+  std::shared_ptr<Visitor> visitor_;
   bool has_slot_ = false;
 };
 
@@ -92,8 +108,11 @@ class CoreCall : public ApiCall, Lane<Core>::Caller {
 // Answers each call of a method with a new `Call(lane, more...)`, on the lane's thread.
 template <class Call, int kBacklog = 8, class Core, class... More>
 void Serve(const char* service, const char* method, Lane<Core>& lane, More&... more) {
-  AcceptedStream::Listen(lane.node().ports.Find(service, method), kBacklog,
-                         [&lane, &more...] { return std::make_shared<Call>(lane, more...); });
+  AcceptedStream::Listen(lane.node().ports.Find(service, method), kBacklog, [method, &lane, &more...] {
+    const auto call = std::make_shared<Call>(lane, more...);
+    call->set_method(method);
+    return call;
+  });
 }
 
 // Each runs on the thread of its first argument.
@@ -101,6 +120,7 @@ void ServeEpochs(ControlLane& lane);
 void ServeBroadcasts(ReplicateLane& lane);
 void ServeTable(ReplicateLane& lane, ControlLane& control);
 void ServeAdmin(ReplicateLane& lane, ControlLane& control);
+void ServeClients(ReplicateLane& lane);
 void ServeHealth(ReplicateLane& lane, ControlLane& control);
 
 }  // namespace epochcast::service

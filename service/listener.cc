@@ -62,6 +62,7 @@ std::string NameOf(const sockaddr_storage& address, socklen_t size) {
 
 // From "ipv4:127.0.0.1:5000" or "ipv6:%5B::1%5D:5000".
 std::string NameOf(const std::string& peer) {
+  if (absl::string_view plain = peer; absl::ConsumePrefix(&plain, "ipv4:")) return std::string(plain);
   const std::string text =
       absl::StrReplaceAll(peer.substr(peer.find(':') + 1), {{"%5B", ""}, {"%5D", ""}, {"[", ""}, {"]", ""}});
   const size_t port = std::min(text.rfind(':'), text.size());
@@ -131,7 +132,7 @@ void Listener::Accept(int listening, const Refusal& refusal, const Handler& hand
   for (const auto& [level, name, value] : kSocketOptions) setsockopt(socket, level, name, &value, sizeof value);
   {
     const std::lock_guard lock(mutex_);
-    connections_[NameOf(address, size)] = {socket, InodeOf(socket)};
+    connections_[NameOf(address, size)] = {socket, InodeOf(socket), std::make_shared<Visitor>()};
   }
   handler(listening, socket);
 }
@@ -147,7 +148,7 @@ void Listener::ForgetClosed() {
   counted_at_ = Clock::now();
   std::vector<std::string> closed;
   for (const auto& [name, connection] : connections_) {
-    if (!connection.IsStill(connection.socket)) closed.push_back(name);
+    if (!connection.open()) closed.push_back(name);
   }
   const std::lock_guard lock(mutex_);
   for (const std::string& name : closed) connections_.erase(name);
@@ -156,6 +157,11 @@ void Listener::ForgetClosed() {
 size_t Listener::connections() const {
   const std::lock_guard lock(mutex_);
   return connections_.size();
+}
+
+std::vector<std::pair<std::string, Listener::Connection>> Listener::List() const {
+  const std::lock_guard lock(mutex_);
+  return {connections_.begin(), connections_.end()};
 }
 
 Listener::Connection Listener::Find(const std::string& peer) const {
@@ -170,12 +176,12 @@ uint64_t Listener::BytesDelivered(const std::string& peer) const {
   tcp_info info{};
   socklen_t size = sizeof info;
   getsockopt(connection.socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return connection.IsStill(connection.socket) ? info.tcpi_bytes_acked : 0;
+  return connection.open() ? info.tcpi_bytes_acked : 0;
 }
 
 void Listener::Disconnect(const std::string& peer) const {
   const Connection connection = Find(peer);
-  if (!connection.IsStill(connection.socket)) return;
+  if (!connection.open()) return;
   // A copy cannot become another socket between the check and the shutdown.
   const int copy = fcntl(connection.socket, F_DUPFD_CLOEXEC, 0);
   if (copy < 0) return;

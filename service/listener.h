@@ -10,11 +10,13 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "service/address.h"
+#include "service/visitor.h"
 
 namespace epochcast::service {
 
@@ -27,6 +29,16 @@ class Listener {
   using Refusal = std::function<std::string(size_t connections)>;
   // Takes over a socket that does not block.
   using Handler = std::function<void(int listening, int connection)>;
+
+  // Its handler closes it without telling, and the number is then used again.
+  struct Connection {
+    bool IsStill(int descriptor) const;
+    bool open() const { return IsStill(socket); }
+
+    int socket = -1;
+    ino_t inode = 0;
+    std::shared_ptr<Visitor> visitor;
+  };
 
   // Connections wait from now until Start.
   static absl::StatusOr<std::unique_ptr<Listener>> Open(const Address& address);
@@ -42,16 +54,12 @@ class Listener {
   // `peer` is as gRPC writes it. For a connection that has closed, these give 0 and do nothing.
   uint64_t BytesDelivered(const std::string& peer) const;
   void Disconnect(const std::string& peer) const;
+  // Null for one that has closed.
+  std::shared_ptr<Visitor> VisitorAt(const std::string& peer) const { return Find(peer).visitor; }
+  // In no order, and with some that have just closed. An address is as in "127.0.0.1:5000" or "::1:5000".
+  std::vector<std::pair<std::string, Connection>> List() const;
 
  private:
-  // Its handler closes it without telling, and the number is then used again.
-  struct Connection {
-    bool IsStill(int descriptor) const;
-
-    int socket = -1;
-    ino_t inode = 0;
-  };
-
   Listener(Address address, std::vector<int> sockets);
   void Run(const Refusal& refusal, const Handler& handler);
   void Accept(int listening, const Refusal& refusal, const Handler& handler);

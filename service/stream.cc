@@ -101,7 +101,7 @@ void AcceptedStream::Await(std::shared_ptr<Listener> listener) {
 void AcceptedStream::OnAccepted(bool ok) {
   if (!ok) return;
   Begin(done_);
-  OnOpen();
+  if (Admit()) OnOpen();
   incoming_.Clear();
   Await(std::move(listener_));
 }

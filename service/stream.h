@@ -110,6 +110,8 @@ class AcceptedStream : public Stream {
   std::shared_ptr<const grpc::AuthContext> auth() const final { return context_.auth_context(); }
 
  protected:
+  // Comes before OnOpen. If it returns false it has ended the call, which is then never opened.
+  virtual bool Admit() { return true; }
   // Sends the only frame of a call, and OK with it.
   void Reply(const grpc::ByteBuffer& frame);
   // Ends the call at once, and drops what the other side has not taken, behind which Finish would wait.

@@ -1,11 +1,13 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "epochcast/v1/broadcast.pb.h"
 #include "service/api_call.h"
+#include "service/fence_right.h"
 
 namespace epochcast::service {
 namespace {
@@ -35,6 +37,9 @@ core::ChangeTable ToCore(const v1::SaveCursorRequest& request) {
           .fence = request.fence()};
 }
 
+const std::string& NameOf(const core::FenceInfo& fence) { return fence.election; }
+const std::string& NameOf(const core::CursorInfo& cursor) { return cursor.name; }
+
 v1::ListFencesResponse ToApi(const std::vector<core::FenceInfo>& fences) {
   v1::ListFencesResponse response;
   for (const core::FenceInfo& fence : fences) {
@@ -61,31 +66,39 @@ v1::ListCursorsResponse ToApi(const std::vector<core::CursorInfo>& cursors) {
 }
 
 // Each of these waits for the order, so it counts as a stream.
-template <class Request, class Response>
+template <class Request, class Response, Right kRight>
 class Change final : public TableCall {
  public:
   using TableCall::TableCall;
 
  private:
   void OnOpen() override {
-    if (Request request; TakeRequest(request) && TakeStreamSlot() && RequireMemory()) Ask(ToCore(request));
+    Request request;
+    if (!TakeRequest(request)) return;
+    core::ChangeTable change = ToCore(request);
+    if (!Require(permit_.Check(kRight, change.name)) || !Require(FenceRight().Check(change.fence, permit_, lane_)))
+      return;
+    if (TakeStreamSlot() && RequireMemory()) Ask(std::move(change));
   }
   void OnEnded(absl::Status status) override {
     if (Require(std::move(status))) Reply(Encode(Response()));
   }
 };
 
-template <class Request, class CoreRequest, class Info>
+template <class Request, class CoreRequest, class Info, Right kRight>
 class List final : public TableCall {
  public:
   using TableCall::TableCall;
 
  private:
   void OnOpen() override {
+    if (!Require(permit_.CheckSome(kRight))) return;
     if (Request request; TakeRequest(request) && TakeStreamSlot() && RequireMemory()) Ask(CoreRequest{});
   }
   void OnAnswer(core::BroadcastIndication& indication) override {
-    Write(Encode(ToApi(std::get<std::vector<Info>>(indication))));
+    auto& rows = std::get<std::vector<Info>>(indication);
+    std::erase_if(rows, [this](const Info& row) { return !permit_.Allows(kRight, NameOf(row)); });
+    Write(Encode(ToApi(rows)));
   }
   void OnDrained() override { Ask(core::NextPage{}); }
 };
@@ -101,7 +114,8 @@ class RaiseFence final : public TableCall {
   static constexpr std::chrono::milliseconds kLookPeriod{5};
 
   void OnOpen() override {
-    if (!TakeRequest(request_) || !TakeStreamSlot()) return;
+    if (!TakeRequest(request_) || !Require(permit_.Check(Right::kCampaign, request_.election())) || !TakeStreamSlot())
+      return;
     if (request_.election().empty()) return End(absl::InvalidArgumentError("the election name is empty"));
     give_up_at_ = BootTime() + node_.config.lease;
     Look();
@@ -148,12 +162,16 @@ void ServeTable(ReplicateLane& lane, ControlLane& control) {
     });
   }
   Serve<RaiseFence>(kBroadcastService, "RaiseFence", lane, control);
-  Serve<List<v1::ListFencesRequest, core::ListFences, core::FenceInfo>>(kBroadcastService, "ListFences", lane);
-  Serve<Change<v1::DeleteFenceRequest, v1::DeleteFenceResponse>>(kBroadcastService, "DeleteFence", lane);
-  Serve<Change<v1::SaveCursorRequest, v1::SaveCursorResponse>>(kBroadcastService, "SaveCursor", lane);
-  Serve<List<v1::ListCursorsRequest, core::ListCursors, core::CursorInfo>>(kBroadcastService, "ListCursors", lane);
-  Serve<Change<v1::SetCursorRequest, v1::SetCursorResponse>>(kBroadcastService, "SetCursor", lane);
-  Serve<Change<v1::DeleteCursorRequest, v1::DeleteCursorResponse>>(kBroadcastService, "DeleteCursor", lane);
+  Serve<List<v1::ListFencesRequest, core::ListFences, core::FenceInfo, Right::kWatch>>(kBroadcastService, "ListFences",
+                                                                                       lane);
+  Serve<Change<v1::DeleteFenceRequest, v1::DeleteFenceResponse, Right::kCampaign>>(kBroadcastService, "DeleteFence",
+                                                                                   lane);
+  Serve<Change<v1::SaveCursorRequest, v1::SaveCursorResponse, Right::kCursor>>(kBroadcastService, "SaveCursor", lane);
+  Serve<List<v1::ListCursorsRequest, core::ListCursors, core::CursorInfo, Right::kCursor>>(kBroadcastService,
+                                                                                           "ListCursors", lane);
+  Serve<Change<v1::SetCursorRequest, v1::SetCursorResponse, Right::kCursor>>(kBroadcastService, "SetCursor", lane);
+  Serve<Change<v1::DeleteCursorRequest, v1::DeleteCursorResponse, Right::kCursor>>(kBroadcastService, "DeleteCursor",
+                                                                                   lane);
 }
 
 }  // namespace epochcast::service

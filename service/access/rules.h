@@ -1,21 +1,18 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "service/access/certificate_names.h"
 #include "service/access/rights.h"
 
 namespace epochcast::service {
 
-// A certificate's common name and its DNS names.
-using CertificateNames = std::set<std::string>;
-
 // What one version of the access file grants.
 class AccessRules {
  public:
-  // INVALID_ARGUMENT names the line.
+  // INVALID_ARGUMENT names the line or the grant.
   static absl::StatusOr<AccessRules> Parse(std::string text);
 
   // All that is granted to any of the names.
