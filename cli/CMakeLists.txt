@@ -7,7 +7,7 @@ target_link_libraries(epochcast_cli_parts PUBLIC epochcast_client_logic absl::cl
 add_executable(epochcast command_line.cc main.cc version.cc)
 target_sources(epochcast PRIVATE bench.cc broadcast.cc campaign.cc client_verb.cc epochs.cc status.cc subscribe.cc
                                  trim.cc watchdog.cc)
-target_sources(epochcast PRIVATE cursors.cc elections.cc fences.cc)
+target_sources(epochcast PRIVATE clients.cc cursors.cc elections.cc fences.cc members.cc)
 target_sources(epochcast PRIVATE backup.cc dev.cc local_cluster.cc restore.cc serve.cc)
 target_compile_definitions(epochcast PRIVATE EPOCHCAST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(epochcast PRIVATE epochcast_cli_parts epochcast::client epochcast_service absl::synchronization CLI11::CLI11)

@@ -4,14 +4,15 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
 #include "cli/output.h"
 #include "cli/stop_signals.h"
 #include "cli/text.h"
 #include "cli/watchdog.h"
+#include "cli/wording.h"
 
 namespace epochcast::cli {
 namespace {
@@ -20,6 +21,7 @@ namespace {
 constexpr absl::Duration kExitGrace = absl::Seconds(10);
 constexpr absl::Duration kRivalCheck = absl::Milliseconds(20);
 constexpr absl::Duration kOwnGrantWait = absl::Milliseconds(250);
+constexpr absl::Duration kWaitWorthExplaining = absl::Milliseconds(500);
 
 class CampaignFor final : public ClientVerb {
   Help help() const override {
@@ -44,13 +46,12 @@ Examples:
     flags.Add("ELECTION", "", election_, "Its name; an election is created by use").Required();
     flags.Add("--value", "TEXT", candidate_.value, "What watchers see as the holder, such as an address");
     flags.Add("--ttl", "DURATION", candidate_.ttl, "How long a lease lasts: from the node's lease (default) to 60s");
-    flags.AddSwitch("--no-wait", no_wait_, "Exit 75 if another holds the election");
+    flags.AddSwitch("--no-wait", no_wait_, "Exit 75 if another holds the election, or may do so after a restore");
     flags.AddSwitch("--fence", fenced_, "Raise the election's fence once elected, and give it in EPOCHCAST_FENCE");
     flags.AddCommand(command_);
   }
 
   std::optional<Exit> Prepare() override {
-    absl::StripAsciiWhitespace(&election_);
     candidate_.timeout = follow_timeout();
     WarnOfNodeFailures();
     BlockStopSignals();
@@ -69,7 +70,7 @@ Examples:
       if (std::exchange(holding_, false)) SayLost();
       changed_.notify_all();
     };
-    Campaign campaign = client.Campaign(election_, candidate_);
+    Campaign campaign = client.Campaign(election_.text, candidate_);
     const StopSignals signals(kExitGrace, [&] {
       client.Close();
       const std::lock_guard lock(mutex_);
@@ -92,7 +93,7 @@ Examples:
       watchdog_->Lose();
       changed_.wait(lock, [this] { return !holding_; });
     };
-    Campaign campaign = client.Campaign(election_, candidate_);
+    Campaign campaign = client.Campaign(election_.text, candidate_);
     std::atomic<bool> command_may_run = false;
     const auto stop = [&] {
       std::unique_lock lock(mutex_);
@@ -124,18 +125,43 @@ Examples:
     return Exit(outcome->lost ? EX_TEMPFAIL : outcome->exit_code);
   }
 
-  // With --no-wait, ALREADY_EXISTS once another holds the election.
+  // After a restore no node elects anybody for a while. That gets a word, and counts against --timeout.
   absl::StatusOr<Lease> AwaitLease(Client& client, Campaign& campaign) const {
-    if (!no_wait_) return campaign.WaitUntilElected();
+    const absl::Time began = absl::Now();
+    absl::StatusOr<NodeStatus> node = absl::UnavailableError("");
+    while (absl::IsUnavailable(node.status())) {
+      absl::StatusOr<Lease> lease = campaign.WaitUntilElected(kWaitWorthExplaining);
+      if (!absl::IsDeadlineExceeded(lease.status())) return lease;
+      node = client.Status();
+    }
+    if (node.ok() && node->elections_wait > absl::ZeroDuration()) {
+      PrintNotice(DescribeElectionsWait(node->elections_wait));
+      if (const absl::Duration left = began + follow_timeout() - absl::Now(); left < node->elections_wait) {
+        absl::StatusOr<Lease> lease = campaign.WaitUntilElected(left);
+        if (!absl::IsDeadlineExceeded(lease.status())) return lease;
+        return absl::UnavailableError(
+            absl::StrCat("elections did not open within ", absl::FormatDuration(follow_timeout())));
+      }
+    }
+    return campaign.WaitUntilElected();
+  }
+
+  // ALREADY_EXISTS once another holds the election, or may still do so from before a restore.
+  absl::StatusOr<Lease> AwaitLeaseIfVacant(Client& client, Campaign& campaign) const {
     for (uint64_t seen = 0;;) {
       absl::StatusOr<Lease> lease = campaign.WaitUntilElected(seen == 0 ? kRivalCheck : kOwnGrantWait);
       if (!absl::IsDeadlineExceeded(lease.status())) return lease;
-      const absl::StatusOr<Epoch> epoch = client.GetEpoch({.election = election_});
+      const absl::StatusOr<Epoch> epoch = client.GetEpoch({.election = election_.text});
       if (!epoch.ok()) return epoch.status();
       // An epoch with this campaign's value may be its own, with the grant still on its way.
       const bool again = std::exchange(seen, epoch->ts) == epoch->ts;
       if (epoch->has_leader() && (again || epoch->holder != candidate_.value)) {
         return absl::AlreadyExistsError(absl::StrCat("another holds the election, with token ", epoch->ts));
+      }
+      if (epoch->has_leader()) continue;
+      const absl::StatusOr<NodeStatus> node = client.Status();
+      if (node.ok() && node->elections_wait > absl::ZeroDuration()) {
+        return absl::AlreadyExistsError(DescribeElectionsWait(node->elections_wait));
       }
     }
   }
@@ -147,7 +173,7 @@ Examples:
   // Returns once elected, and with --fence once that is raised. A lease that is lost meanwhile is never announced.
   absl::StatusOr<Lease> Win(Client& client, Campaign& campaign) {
     while (true) {
-      absl::StatusOr<Lease> lease = AwaitLease(client, campaign);
+      absl::StatusOr<Lease> lease = no_wait_ ? AwaitLeaseIfVacant(client, campaign) : AwaitLease(client, campaign);
       if (!lease.ok() || !fenced_) return lease;
       const absl::StatusOr<std::string> fence = lease->Fence();
       if (fence.ok()) {
@@ -179,7 +205,7 @@ Examples:
     Print((json_ ? json : words) + "\n").IgnoreError();
   }
 
-  std::string election_;
+  Name election_;
   CampaignOptions candidate_;
   bool no_wait_ = false;
   bool fenced_ = false;

@@ -22,8 +22,9 @@ class ClientVerb : public Verb {
   virtual std::optional<Exit> Prepare() { return std::nullopt; }
   virtual Exit RunWith(Client& client) = 0;
 
+  absl::Duration timeout_or(absl::Duration fallback) const { return timeout_.value_or(fallback); }
   // The bound on a stream that follows: none, unless --timeout is given.
-  absl::Duration follow_timeout() const { return timeout_.value_or(absl::InfiniteDuration()); }
+  absl::Duration follow_timeout() const { return timeout_or(absl::InfiniteDuration()); }
   // For a verb that may wait for ever: says on standard error why it is waiting.
   void WarnOfNodeFailures();
   bool endpoints_typed() const { return endpoints_flag_->typed; }

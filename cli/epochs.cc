@@ -1,4 +1,3 @@
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
@@ -30,10 +29,8 @@ Examples:
   }
 
   std::optional<Exit> Prepare() override {
-    if (election_) absl::StripAsciiWhitespace(&*election_);
-    if (election_ == "") return UsageError("--election is empty");
     if (election_ && query_.eventual) return UsageError("--eventual does not go with --election");
-    query_.election = election_.value_or("");
+    query_.election = election_.value_or(Name()).text;
     query_.timeout = watch_ ? follow_timeout() : options_.timeout;
     if (watch_) {
       WarnOfNodeFailures();
@@ -78,7 +75,7 @@ Examples:
                         election_ && !epoch.holder.empty() ? ", holder " + Escaped(epoch.holder) : "", "\n");
   }
 
-  std::optional<std::string> election_;
+  std::optional<Name> election_;
   EpochOptions query_;
   bool watch_ = false;
 };

@@ -120,6 +120,11 @@ absl::Status ParseValue(const std::string& text, ByteSize& value) {
   return Expected("a size such as 256, 64KiB or 10GiB", text);
 }
 
+absl::Status ParseValue(const std::string& text, Name& value) {
+  value.text = std::string(absl::StripAsciiWhitespace(text));
+  return value.text.empty() ? Expected("a name of 1 to 255 bytes", text) : absl::OkStatus();
+}
+
 Flag& Flag::Required() {
   required = true;
   return *this;

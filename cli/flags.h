@@ -17,6 +17,11 @@ struct ByteSize {
   uint64_t bytes = 0;
 };
 
+// The name of an election, a named cursor or a member. White space around it is dropped, and it cannot be empty.
+struct Name {
+  std::string text;
+};
+
 // Each reads one value as typed. A list takes one more item.
 absl::Status ParseValue(const std::string& text, std::string& value);
 absl::Status ParseValue(const std::string& text, std::vector<std::string>& values);
@@ -26,6 +31,7 @@ absl::Status ParseValue(const std::string& text, absl::Duration& value);
 // An RFC 3339 time, or a duration, which means that long ago.
 absl::Status ParseValue(const std::string& text, absl::Time& value);
 absl::Status ParseValue(const std::string& text, ByteSize& value);
+absl::Status ParseValue(const std::string& text, Name& value);
 
 template <typename T>
 absl::Status ParseValue(const std::string& text, std::optional<T>& value) {

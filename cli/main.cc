@@ -24,6 +24,8 @@ Verbs AllVerbs() {
   verbs.push_back(ElectionsVerb());
   verbs.push_back(CampaignVerb());
   verbs.push_back(StatusVerb());
+  verbs.push_back(MembersVerb());
+  verbs.push_back(ClientsVerb());
   verbs.push_back(CursorsVerb());
   verbs.push_back(FencesVerb());
   verbs.push_back(BenchVerb());

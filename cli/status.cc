@@ -1,13 +1,16 @@
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
 #include "cli/output.h"
 #include "cli/table.h"
 #include "cli/text.h"
+#include "cli/wording.h"
 
 namespace epochcast::cli {
 namespace {
@@ -32,44 +35,73 @@ const char* StateName(MemberState state) {
   return "";
 }
 
+const char* JsonBool(bool value) { return value ? "true" : "false"; }
+
+std::string JsonOrNull(const std::string& text) { return text.empty() ? "null" : JsonString(text); }
+
+std::string Json(const NodeStatus& node, const MemberStatus& member) {
+  const bool self = member.name == node.name;
+  const auto if_self = [self](const std::string& json) { return self ? json : "null"; };
+  const std::vector<std::pair<const char*, std::string>> fields = {
+      {"name", JsonString(member.name)},
+      {"state", JsonString(StateName(member.state))},
+      {"reaches", JsonStrings(member.reaches)},
+      {"leader", JsonBool(member.leader)},
+      {"lag_bytes", member.lag_unknown ? "null" : absl::StrCat(member.lag_bytes)},
+      {"kept_bytes", absl::StrCat(member.kept_bytes)},
+      {"disk_free_bytes", absl::StrCat(member.disk_free_bytes)},
+      {"self", JsonBool(self)},
+      {"key_index_bytes", if_self(absl::StrCat(node.key_index_bytes))},
+      {"standing", JsonString(StandingName(member.standing))},
+      {"address", JsonOrNull(member.address)},
+      {"version", JsonOrNull(self ? node.version : member.version)},
+      {"round_trip_seconds",
+       member.round_trip ? absl::StrFormat("%.6f", absl::ToDoubleSeconds(*member.round_trip)) : "null"},
+      {"cluster_id", JsonOrNull(node.cluster_id)},
+      {"epoch_ts", absl::StrCat(node.epoch_ts)},
+      {"elections_wait_seconds", absl::StrFormat("%.3f", absl::ToDoubleSeconds(node.elections_wait))},
+      {"endpoint", if_self(JsonString(node.endpoint))},
+      {"ready", if_self(JsonBool(node.ready))},
+      {"reason", if_self(JsonOrNull(node.reason))},
+  };
+  return absl::StrCat("{\"", absl::StrJoin(fields, ",\"", absl::PairFormatter("\":")), "}\n");
+}
+
 std::string Json(const NodeStatus& node) {
   std::string text;
-  for (const MemberStatus& member : node.members) {
-    const bool self = member.name == node.name;
-    const std::string reaches =
-        absl::StrJoin(member.reaches, ",", [](std::string* out, const std::string& name) { *out += JsonString(name); });
-    absl::StrAppend(&text, R"({"name":)", JsonString(member.name), R"(,"state":")", StateName(member.state),
-                    R"(","reaches":[)", reaches, R"(],"leader":)", member.leader ? "true" : "false", R"(,"lag_bytes":)",
-                    member.lag_unknown ? "null" : absl::StrCat(member.lag_bytes), R"(,"kept_bytes":)",
-                    member.kept_bytes, R"(,"disk_free_bytes":)", member.disk_free_bytes, R"(,"self":)",
-                    self ? "true" : "false", R"(,"key_index_bytes":)",
-                    self ? absl::StrCat(node.key_index_bytes) : "null", "}\n");
-  }
+  for (const MemberStatus& member : node.members) text += Json(node, member);
   return text;
 }
 
 Row ToRow(const NodeStatus& node, const MemberStatus& member) {
-  if (member.state == MemberState::kUnheard) {
-    return {Escaped(member.name), StateName(member.state), "-", "-", "-", "-", "-", "-"};
-  }
+  const bool self = member.name == node.name;
+  const auto if_heard = [&](const std::string& text) { return member.state == MemberState::kUnheard ? "-" : text; };
+  const auto if_known = [](const std::string& text) { return text.empty() ? "-" : Escaped(text); };
+  std::string state = StateName(member.state);
+  if (member.standing != MemberStanding::kVoter) absl::StrAppend(&state, ",", StandingName(member.standing));
   return {Escaped(member.name),
-          StateName(member.state),
-          member.reaches.empty() ? "none" : Escaped(absl::StrJoin(member.reaches, ",")),
-          member.leader ? "yes" : "no",
-          member.lag_unknown ? "unknown" : FormatBytes(member.lag_bytes),
-          FormatBytes(member.kept_bytes),
-          FormatBytes(member.disk_free_bytes),
-          member.name == node.name ? FormatBytes(node.key_index_bytes) : "-"};
+          state,
+          if_heard(member.reaches.empty() ? "none" : Escaped(absl::StrJoin(member.reaches, ","))),
+          if_heard(member.leader ? "yes" : "no"),
+          if_heard(member.lag_unknown ? "unknown" : FormatBytes(member.lag_bytes)),
+          if_heard(FormatBytes(member.kept_bytes)),
+          if_heard(FormatBytes(member.disk_free_bytes)),
+          self ? FormatBytes(node.key_index_bytes) : "-",
+          if_known(member.address),
+          if_known(self ? node.version : member.version),
+          member.round_trip ? absl::StrFormat("%.1f ms", absl::ToDoubleMilliseconds(*member.round_trip)) : "-"};
 }
 
 std::string Table(const NodeStatus& node) {
-  std::vector<Row> rows = {{"MEMBER", "STATE", "LINKS", "LEADER", "LAG", "KEPT", "DISK FREE", "KEY INDEX"}};
+  std::vector<Row> rows = {{"MEMBER", "STATE", "LINKS", "LEADER", "LAG", "KEPT", "DISK FREE", "KEY INDEX", "ADDRESS",
+                            "VERSION", "ROUND TRIP"}};
   for (const MemberStatus& member : node.members) rows.push_back(ToRow(node, member));
-  const std::string text =
-      Escaped(absl::StrCat(node.name, " at ", node.endpoint, " (version ", node.version,
-                           "): ", node.cluster_id.empty() ? "not founded" : "cluster " + node.cluster_id, ", ",
-                           node.epoch_ts == 0 ? "no leader" : absl::StrCat("epoch ", node.epoch_ts)));
-  return absl::StrCat(text, "\n", FormatTable(rows));
+  std::string text = absl::StrCat(node.name, " at ", node.endpoint, " (version ", node.version,
+                                  "): ", node.cluster_id.empty() ? "not founded" : "cluster " + node.cluster_id, ", ",
+                                  node.epoch_ts == 0 ? "no leader" : absl::StrCat("epoch ", node.epoch_ts));
+  if (node.elections_wait > absl::ZeroDuration())
+    absl::StrAppend(&text, "; ", DescribeElectionsWait(node.elections_wait));
+  return absl::StrCat(Escaped(text), "\n", FormatTable(rows));
 }
 
 class Status final : public ClientVerb {

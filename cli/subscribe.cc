@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "cli/client_verb.h"
@@ -96,9 +95,7 @@ Examples:
     stream_.order = order_ == "total" ? Order::kTotal : Order::kCausal;
     if (!name_) return fence_flag_->typed ? std::optional(UsageError("--fence goes only with --name")) : std::nullopt;
     if (cursor_file_) return UsageError("--name does not go with --cursor-file");
-    absl::StripAsciiWhitespace(&*name_);
-    if (name_->empty()) return UsageError("--name is empty");
-    stream_.name = *name_;
+    stream_.name = name_->text;
     stream_.fence = Unwrapped(fence_.value_or(""));
     if (fence_ && stream_.fence.empty()) return UsageError("--fence is empty");
     return std::nullopt;
@@ -213,7 +210,7 @@ Examples:
   std::optional<std::string> cursor_file_;
   std::optional<std::string> from_;
   std::string order_ = "total";
-  std::optional<std::string> name_;
+  std::optional<Name> name_;
   std::optional<std::string> fence_;
   const Flag* fence_flag_ = nullptr;
   bool raw_ = false;

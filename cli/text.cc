@@ -83,6 +83,12 @@ std::string JsonString(std::string_view text) {
   return AppendJsonString(out, text) ? out : JsonString(Escaped(text));
 }
 
+std::string JsonStrings(const std::vector<std::string>& texts) {
+  std::string json = "[";
+  for (const std::string& text : texts) json += (json.size() > 1 ? "," : "") + JsonString(text);
+  return json + "]";
+}
+
 std::string FormatBytes(uint64_t bytes) {
   if (bytes < 1024) return absl::StrCat(bytes, " B");
   static constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

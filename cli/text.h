@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace epochcast::cli {
 
@@ -15,6 +16,9 @@ std::string Escaped(std::string_view text);
 bool AppendJsonString(std::string& out, std::string_view text);
 // Text that is not UTF-8, as a path may be, is first escaped as for a terminal.
 std::string JsonString(std::string_view text);
+
+// An array of those.
+std::string JsonStrings(const std::vector<std::string>& texts);
 
 // "512 B" or "1.5 GiB".
 std::string FormatBytes(uint64_t bytes);

@@ -17,7 +17,7 @@ target_link_libraries(epochcast_client_logic PUBLIC epochcast_api epochcast_clie
 
 add_library(epochcast_client STATIC address_book.cc campaign_group.cc campaigns.cc client.cc connection.cc
                                     cursor_saver.cc endpoint.cc event_loop.cc fences.cc marked_socket.cc
-                                    named_cursors.cc publisher.cc streams.cc transport.cc)
+                                    members.cc named_cursors.cc publisher.cc streams.cc transport.cc)
 add_library(epochcast::client ALIAS epochcast_client)
 target_link_libraries(epochcast_client PUBLIC epochcast_client_headers
                       PRIVATE epochcast_client_logic epochcast_tls_files gRPC::grpc++ Threads::Threads)

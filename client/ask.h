@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -23,17 +24,20 @@ absl::StatusOr<Response> Ask(const std::shared_ptr<Transport>& transport, const 
   return reader.status();
 }
 
-// All the pieces of one node's answer, merged.
+// All the pieces of one node's answer, merged. With `only_on`, no other endpoint is tried.
 template <typename Response, typename Request>
 absl::StatusOr<Response> AskForList(const std::shared_ptr<Transport>& transport, const char* method,
-                                    const Request& request) {
+                                    const Request& request, std::optional<size_t> only_on = std::nullopt) {
   Response whole;
   const auto start_over = [&] {
     whole.Clear();
     return request;
   };
-  ResponseReader<Request, Response> reader(transport, transport->NewFailover(transport->options().timeout),
-                                           {.method = method, .request = start_over, .ends = true}, absl::OkStatus());
+  const absl::Duration timeout = transport->options().timeout;
+  ResponseReader<Request, Response> reader(
+      transport,
+      only_on ? Failover({transport->endpoints()[*only_on]}, 0, timeout, BootTime()) : transport->NewFailover(timeout),
+      {.method = method, .request = start_over, .first_endpoint = only_on.value_or(0), .ends = true}, absl::OkStatus());
   for (Response piece; reader.Next(piece, absl::InfiniteFuture());) whole.MergeFrom(piece);
   if (absl::Status status = reader.status(); !status.ok()) return status;
   return whole;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,6 +13,7 @@
 #include "client/fences.h"
 #include "client/logic/campaign_line.h"
 #include "client/logic/request_limits.h"
+#include "client/members.h"
 #include "client/named_cursors.h"
 #include "client/publisher.h"
 #include "client/response_reader.h"
@@ -74,7 +76,8 @@ NodeStatus ToNodeStatus(const std::string& endpoint, const v1::StatusResponse& r
                     .ready = response.ready(),
                     .reason = response.reason(),
                     .epoch_ts = response.epoch_ts(),
-                    .key_index_bytes = response.key_index_bytes()};
+                    .key_index_bytes = response.key_index_bytes(),
+                    .elections_wait = absl::Microseconds(response.elections_wait_micros())};
   for (const v1::MemberStatus& member : response.members()) {
     status.members.push_back({.name = member.name(),
                               .state = ToMemberState(member.state()),
@@ -83,9 +86,29 @@ NodeStatus ToNodeStatus(const std::string& endpoint, const v1::StatusResponse& r
                               .lag_bytes = member.lag_bytes(),
                               .kept_bytes = member.kept_bytes(),
                               .disk_free_bytes = member.disk_free_bytes(),
-                              .lag_unknown = member.lag_unknown()});
+                              .lag_unknown = member.lag_unknown(),
+                              .address = member.address(),
+                              .version = member.version(),
+                              .standing = client::ToStanding(member.standing())});
+    if (member.has_round_trip_micros())
+      status.members.back().round_trip = absl::Microseconds(member.round_trip_micros());
   }
   return status;
+}
+
+absl::StatusOr<std::vector<ConnectedClient>> ListClients(const std::shared_ptr<client::Transport>& transport,
+                                                         size_t endpoint) {
+  const auto list = client::AskForList<v1::ListClientsResponse>(transport, "/epochcast.v1.AdminService/ListClients",
+                                                                v1::ListClientsRequest(), endpoint);
+  if (!list.ok()) return list.status();
+  std::vector<ConnectedClient> clients;
+  for (const v1::ConnectedClient& each : list->clients()) {
+    clients.push_back({.address = each.address(),
+                       .certificate_names = {each.certificate_names().begin(), each.certificate_names().end()},
+                       .calls = {each.calls().begin(), each.calls().end()},
+                       .connected_for = absl::Microseconds(each.connected_micros())});
+  }
+  return clients;
 }
 
 }  // namespace
@@ -186,10 +209,36 @@ absl::StatusOr<NodeStatus> Client::Status() {
   return ToNodeStatus(impl_->transport->endpoints()[reader.endpoint()], response);
 }
 
+std::vector<EndpointClients> Client::Clients() {
+  // All at once, so that endpoints that are down cost one timeout between them.
+  const std::vector<std::string>& endpoints = impl_->transport->endpoints();
+  if (endpoints.empty()) return {{.clients = configuration_status()}};
+  if (impl_->transport->OnIoThread()) return {{.clients = client::WouldDeadlockError()}};
+  std::vector<EndpointClients> results(endpoints.size());
+  std::vector<std::jthread> askers;
+  askers.reserve(endpoints.size());
+  for (size_t i = 0; i < endpoints.size(); ++i) {
+    askers.emplace_back([&, i] { results[i] = {endpoints[i], ListClients(impl_->transport, i)}; });
+  }
+  askers.clear();
+  return results;
+}
+
+absl::StatusOr<MemberList> Client::Members() { return client::ListMembers(impl_->transport); }
+
+absl::StatusOr<MemberChange> Client::AddMember(const std::string& name, const std::string& address,
+                                               const MemberChangeOptions& options) {
+  return client::AddMember(impl_->transport, name, address, options);
+}
+
+absl::StatusOr<MemberChange> Client::RemoveMember(const std::string& name, const MemberChangeOptions& options) {
+  return client::RemoveMember(impl_->transport, name, options);
+}
+
 absl::StatusOr<std::vector<FenceStatus>> Client::ListFences() { return client::ListFences(impl_->transport); }
 
-absl::Status Client::DeleteFence(const std::string& election) {
-  return client::DeleteFence(impl_->transport, election);
+absl::Status Client::DeleteFence(const std::string& election, bool* existed) {
+  return client::DeleteFence(impl_->transport, election, existed);
 }
 
 absl::StatusOr<std::vector<NamedCursor>> Client::ListCursors() { return client::ListCursors(impl_->transport); }
@@ -198,7 +247,9 @@ absl::Status Client::SetCursor(const std::string& name, const std::string& to) {
   return client::SetCursor(impl_->transport, name, to);
 }
 
-absl::Status Client::DeleteCursor(const std::string& name) { return client::DeleteCursor(impl_->transport, name); }
+absl::Status Client::DeleteCursor(const std::string& name, bool* existed) {
+  return client::DeleteCursor(impl_->transport, name, existed);
+}
 
 std::vector<TrimResult> Client::Trim(const std::string& before, bool force) {
   using Reader = ResponseReader<v1::TrimRequest, v1::TrimResponse>;

@@ -30,12 +30,13 @@ absl::StatusOr<std::vector<FenceStatus>> ListFences(const std::shared_ptr<Transp
   return fences;
 }
 
-absl::Status DeleteFence(const std::shared_ptr<Transport>& transport, const std::string& election) {
+absl::Status DeleteFence(const std::shared_ptr<Transport>& transport, const std::string& election, bool* existed) {
   v1::DeleteFenceRequest request;
   request.set_election(election);
-  return Ask<v1::DeleteFenceResponse>(transport, "/epochcast.v1.BroadcastService/DeleteFence", request,
-                                      CheckName("the election's name", election))
-      .status();
+  const auto response = Ask<v1::DeleteFenceResponse>(transport, "/epochcast.v1.BroadcastService/DeleteFence", request,
+                                                     CheckName("the election's name", election));
+  if (existed != nullptr) *existed = response.ok() && !response->missing();
+  return response.status();
 }
 
 }  // namespace epochcast::client

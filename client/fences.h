@@ -15,6 +15,6 @@ namespace epochcast::client {
 absl::StatusOr<std::string> RaiseFence(const std::shared_ptr<Transport>& transport, const std::string& election,
                                        const Lease& lease);
 absl::StatusOr<std::vector<FenceStatus>> ListFences(const std::shared_ptr<Transport>& transport);
-absl::Status DeleteFence(const std::shared_ptr<Transport>& transport, const std::string& election);
+absl::Status DeleteFence(const std::shared_ptr<Transport>& transport, const std::string& election, bool* existed);
 
 }  // namespace epochcast::client

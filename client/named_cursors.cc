@@ -33,12 +33,13 @@ absl::Status SetCursor(const std::shared_ptr<Transport>& transport, const std::s
   return Ask<v1::SetCursorResponse>(transport, "/epochcast.v1.BroadcastService/SetCursor", request, checked).status();
 }
 
-absl::Status DeleteCursor(const std::shared_ptr<Transport>& transport, const std::string& name) {
+absl::Status DeleteCursor(const std::shared_ptr<Transport>& transport, const std::string& name, bool* existed) {
   v1::DeleteCursorRequest request;
   request.set_name(name);
-  return Ask<v1::DeleteCursorResponse>(transport, "/epochcast.v1.BroadcastService/DeleteCursor", request,
-                                       CheckName("the cursor's name", name))
-      .status();
+  const auto response = Ask<v1::DeleteCursorResponse>(transport, "/epochcast.v1.BroadcastService/DeleteCursor", request,
+                                                      CheckName("the cursor's name", name));
+  if (existed != nullptr) *existed = response.ok() && !response->missing();
+  return response.status();
 }
 
 }  // namespace epochcast::client

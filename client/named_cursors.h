@@ -13,6 +13,6 @@ namespace epochcast::client {
 
 absl::StatusOr<std::vector<NamedCursor>> ListCursors(const std::shared_ptr<Transport>& transport);
 absl::Status SetCursor(const std::shared_ptr<Transport>& transport, const std::string& name, const std::string& to);
-absl::Status DeleteCursor(const std::shared_ptr<Transport>& transport, const std::string& name);
+absl::Status DeleteCursor(const std::shared_ptr<Transport>& transport, const std::string& name, bool* existed);
 
 }  // namespace epochcast::client

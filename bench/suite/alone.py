@@ -7,6 +7,7 @@ from .child import TrialError
 from .cluster import Epochcast, EpochcastWithTls, System
 from .failover import holder_struck, leader_struck, many_elections, many_moves, member_returns
 from .growth import after_restarts, names_used_once, new_member, soak, stored
+from .listings import list_clients, list_elections
 from .machine import disk_alone
 from .neighbours import cold_replays, many_filters
 from .plan import KIB, MIB, Measurement, Run, Target, Trial
@@ -132,6 +133,16 @@ RECOVERY = [
         {"epochcast": many_moves},
         [Target("epochcast", "core_percent", at_most=50), Target("epochcast", "leases_lost", at_most=0)],
         duration=5,
+        repeats=1,
+    ),
+    Measurement(
+        "listings",
+        "the CLI lists 10,000 held elections, and 10,000 idle connections",
+        {"elections": list_elections, "clients": list_clients},
+        [
+            *(Target(trial, "slowest_ms", at_most=1000) for trial in ("elections", "clients")),
+            *(Target(trial, "leases_lost", at_most=0) for trial in ("elections", "clients")),
+        ],
         repeats=1,
     ),
     Measurement(

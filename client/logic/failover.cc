@@ -95,7 +95,9 @@ absl::Status Failover::OnFailure(const absl::Status& status, absl::Time now) {
   // The timeout cuts the last attempt short, which says less than the attempt before it did.
   if (cause.empty() || status != Silence()) cause = status.ok() ? "it ended the call" : std::string(status.message());
   endpoint_ = (endpoint_ + 1) % endpoints_.size();
-  if (now >= deadline_) return TimeoutError();
+  if (now >= deadline_) {
+    return absl::UnavailableError(absl::StrCat("no working node for ", absl::FormatDuration(timeout_), ": ", Causes()));
+  }
 
   const auto rounds = static_cast<int64_t>(failures_ % endpoints_.size() == 0 ? failures_ / endpoints_.size() : 0);
   retry_at_ = std::min(deadline_, now + std::min(kPauseStep * rounds, kLongestPause));
@@ -111,13 +113,13 @@ bool Failover::IsFinal(const absl::Status& status) {
   return failures_ - *failures_before_refusal_ >= tries;
 }
 
-absl::Status Failover::TimeoutError() const {
-  std::string text = absl::StrCat("no working node for ", absl::FormatDuration(timeout_));
-  const char* separator = ": ";
+std::string Failover::Causes() const {
+  std::string text;
+  const char* separator = "";
   for (size_t i = 0; i < causes_.size(); ++i) {
     if (!causes_[i].empty()) absl::StrAppend(&text, std::exchange(separator, "; "), endpoints_[i], ": ", causes_[i]);
   }
-  return absl::UnavailableError(text);
+  return text;
 }
 
 }  // namespace epochcast::client

@@ -47,10 +47,11 @@ class Failover {
   // Returns OK to try again. Otherwise it returns the refusal, or after the timeout UNAVAILABLE with each endpoint's
   // last cause. RESOURCE_EXHAUSTED and OUT_OF_RANGE are final only once the other endpoints have been tried.
   absl::Status OnFailure(const absl::Status& status, absl::Time now);
+  // Each endpoint's last failure since the last progress. Empty if there was none.
+  std::string Causes() const;
 
  private:
   bool IsFinal(const absl::Status& status);
-  absl::Status TimeoutError() const;
 
   std::vector<std::string> endpoints_;
   absl::Duration timeout_;

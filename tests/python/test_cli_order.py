@@ -157,7 +157,7 @@ def test_trim_passes_a_named_cursor_only_by_force(node):
         ("subscribe --since yesterday", "a duration such as"),
         ("subscribe --since 2030-01-31T09:00:00", "with its zone"),
         ("subscribe --since 1m --from now", "does not go with"),
-        ("subscribe --name=", "--name is empty"),
+        ("subscribe --name=", "--name: expected a name"),
         ("subscribe --name a --cursor-file b", "does not go with"),
         ("subscribe --fence f", "only with --name"),
         ("broadcast a --fence=", "--fence is empty"),
@@ -170,3 +170,30 @@ def test_trim_passes_a_named_cursor_only_by_force(node):
 )
 def test_wrong_usage_names_its_cause(arguments, cause, silent_endpoint):
     assert cause in run_cli(*arguments.split(), "--endpoints", silent_endpoint, status=2).stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("habit", "advice"),
+    [
+        ("orders.>", "orders.*"),
+        (">", "*"),
+        ("#", "*"),
+        ("orders.#", "orders.*"),
+        ("orders.*.paid", "orders.*"),
+        ("sensors/+/heat", "sensors/*"),
+        ("sensors/+/*", "sensors/*"),
+        ("sensors/#", "sensors/*"),
+    ],
+)
+def test_another_systems_wildcard_is_refused_with_advice(node, habit, advice):
+    error = node.run("subscribe", "--no-follow", "--topic", habit, status=1).stderr.decode()
+    assert f'only a prefix can be matched, as by "{advice}"' in error
+
+
+def test_topics_that_only_look_like_wildcards_can_be_read(node):
+    filters = {"c#": "c#", "#general": "#general", "lang/c++": "lang/c++", "a->b": "a->b", "orders.>": "orders.>*"}
+    for topic in filters:
+        node.run("broadcast", "--topic", topic, "x")
+
+    for topic, pattern in filters.items():
+        assert [each["topic"] for each in node.json("subscribe", "--no-follow", "--topic", pattern)] == [topic]

@@ -13,6 +13,7 @@
 #include "epochcast/client_options.h"
 #include "epochcast/epochs.h"
 #include "epochcast/listings.h"
+#include "epochcast/members.h"
 #include "epochcast/node_status.h"
 #include "epochcast/subscription.h"
 
@@ -22,6 +23,12 @@ struct TrimResult {
   std::string endpoint;
   // The oldest cursor that now works there.
   absl::StatusOr<std::string> oldest_cursor;
+};
+
+struct EndpointClients {
+  std::string endpoint;
+  // By address.
+  absl::StatusOr<std::vector<ConnectedClient>> clients;
 };
 
 // Takes the next part of a backup, and about how long the whole is. An error stops the backup.
@@ -71,15 +78,29 @@ class Client {
   // The view of the first node that answers, ready or not.
   absl::StatusOr<NodeStatus> Status();
 
+  // Who is connected to each endpoint.
+  std::vector<EndpointClients> Clients();
+
+  // As the first node that answers knows them.
+  absl::StatusOr<MemberList> Members();
+  // Each returns once the change is complete, and may be called again. `address` is HOST:PORT of the newcomer's peer
+  // port. DEADLINE_EXCEEDED says what the change was waiting for when it had made no progress for the timeout.
+  absl::StatusOr<MemberChange> AddMember(const std::string& name, const std::string& address,
+                                         const MemberChangeOptions& options = {});
+  // It also cancels an addition. A name that is no member's is `unchanged`.
+  absl::StatusOr<MemberChange> RemoveMember(const std::string& name, const MemberChangeOptions& options = {});
+
   absl::StatusOr<std::vector<FenceStatus>> ListFences();
-  // Messages under the fence are refused from then on. It is no error if there is none.
-  absl::Status DeleteFence(const std::string& election);
+  // Messages under the fence are refused from then on. It is no error if there is none: `existed` tells. That is also
+  // false if a node deleted it and then failed before it could say so.
+  absl::Status DeleteFence(const std::string& election, bool* existed = nullptr);
 
   absl::StatusOr<std::vector<NamedCursor>> ListCursors();
   // Creates or moves a named cursor. `to` is as `SubscribeOptions::from`. Those who read under the name get ABORTED at
   // their next save, as they do after `DeleteCursor`.
   absl::Status SetCursor(const std::string& name, const std::string& to);
-  absl::Status DeleteCursor(const std::string& name);
+  // `existed` is as for `DeleteFence`.
+  absl::Status DeleteCursor(const std::string& name, bool* existed = nullptr);
 
   // Drops what the cursor covers, on each endpoint. Without `force`, a node refuses to pass a named cursor.
   std::vector<TrimResult> Trim(const std::string& before, bool force = false);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 
@@ -27,6 +29,17 @@ struct NamedCursor {
   absl::Duration behind;
   // About how many messages the answering node still keeps before it. Retention has passed it if that is negative.
   int64_t margin = 0;
+};
+
+// One connection to a node's client port. A program may have several.
+struct ConnectedClient {
+  // HOST:PORT of its end, or of the proxy that it came through.
+  std::string address;
+  // Its certificate's common name, and then the other DNS names. None without TLS, or until its first call.
+  std::vector<std::string> certificate_names;
+  // How many calls are open, by method, as in "Subscribe".
+  std::map<std::string, uint32_t> calls;
+  absl::Duration connected_for;
 };
 
 }  // namespace epochcast

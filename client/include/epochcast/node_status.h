@@ -1,8 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "absl/time/time.h"
+#include "epochcast/members.h"
 
 namespace epochcast {
 
@@ -33,6 +37,13 @@ struct MemberStatus {
   uint64_t disk_free_bytes = 0;
   // The answering node has not heard enough to tell, so `lag_bytes` may be too low.
   bool lag_unknown = false;
+  // Of its peer port. Empty in a cluster of one that has none.
+  std::string address;
+  // The release that it runs. Empty until it has been heard.
+  std::string version;
+  // From the answering node and back, if that is another and reaches it.
+  std::optional<absl::Duration> round_trip;
+  MemberStanding standing = MemberStanding::kVoter;
 };
 
 // How one node sees the cluster.
@@ -52,6 +63,8 @@ struct NodeStatus {
   std::vector<MemberStatus> members;
   // About how much this node stores to recognise keys and publishers. It is not part of `kept_bytes`.
   uint64_t key_index_bytes = 0;
+  // After a restore, named elections elect nobody for this much longer.
+  absl::Duration elections_wait;
 };
 
 }  // namespace epochcast

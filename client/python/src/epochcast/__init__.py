@@ -11,9 +11,14 @@ from ._blocking import Campaign, Client, EpochWatch, Pending, Subscription
 from ._lease import Lease
 from ._tls import TlsFiles
 from ._values import (
+    ConnectedClient,
     Epoch,
     FenceStatus,
     LiveElection,
+    Member,
+    MemberChange,
+    MemberList,
+    MemberStanding,
     MemberState,
     MemberStatus,
     Message,
@@ -47,6 +52,7 @@ __all__ = [
     "Campaign",
     "CancelledError",
     "Client",
+    "ConnectedClient",
     "DataLossError",
     "DeadlineExceededError",
     "Epoch",
@@ -58,6 +64,10 @@ __all__ = [
     "InvalidArgumentError",
     "Lease",
     "LiveElection",
+    "Member",
+    "MemberChange",
+    "MemberList",
+    "MemberStanding",
     "MemberState",
     "MemberStatus",
     "Message",

@@ -121,9 +121,9 @@ def positive(what: str, given: float) -> float:
     return given
 
 
-def on_lost(given: Callable[..., object] | None) -> None:
+def callback(what: str, given: Callable[..., object] | None) -> None:
     if given is not None and not callable(given):
-        raise wrong_type("on_lost", "a function", given)
+        raise wrong_type(what, "a function", given)
 
 
 def endpoints(given: str | Iterable[str], has_tls: bool) -> list[str]:

@@ -14,15 +14,16 @@ from ._causality import CausalPast
 from ._connections import Connections
 from ._lease import Lease
 from ._locks import new_lock
+from ._members import Change, Goal, standing_of
 from ._proto import admin_pb2, broadcast_pb2, epoch_pb2
 from ._publisher import Extras, Outgoing, Publisher
-from ._query import Query
+from ._query import ListQuery, Query
 from ._saver import Saver
 from ._session import Session
 from ._subscriber import Subscriber
 from ._tables import RaiseFence
 from ._tls import TlsFiles
-from ._values import Epoch, LiveElection, MemberState, MemberStatus, NodeStatus
+from ._values import ConnectedClient, Epoch, LiveElection, MemberList, MemberState, MemberStatus, NodeStatus
 from ._waiting import Wait
 from ._watcher import Watcher, epoch_of
 from .errors import CancelledError, InvalidArgumentError
@@ -208,6 +209,17 @@ class BaseClient:
         method, request, response = "AdminService/Status", admin_pb2.StatusRequest(), admin_pb2.StatusResponse
         return self._start(Query(self._connections, method, request, response, self._timeout, _status_of))
 
+    def _clients(self) -> dict[str, Query[Any, list[ConnectedClient]]]:
+        request, response = admin_pb2.ListClientsRequest(), admin_pb2.ListClientsResponse
+        call = (self._connections, "AdminService/ListClients", request, response, self._timeout)
+        return {
+            endpoint: self._start(ListQuery(*call, _clients_of, only_on=endpoint))
+            for endpoint in self._connections.endpoints
+        }
+
+    def _change_members(self, goal: Goal, before: MemberList, timeout: float | None) -> Change:
+        return self._start(Change(self._connections, self._timeout_or(timeout, self._timeout), goal, before))
+
     def _trim(self, before: str, force: bool) -> dict[str, Query[Any, str]]:
         request = admin_pb2.TrimRequest(before=check.text("cursor", before), force=force)
         call = (self._connections, "AdminService/Trim", request, admin_pb2.TrimResponse, self._timeout)
@@ -279,6 +291,13 @@ def _page_of(_: str, page: "epoch_pb2.ListElectionsResponse") -> tuple[list[Live
     return [LiveElection(e.name, epoch_of(e.epoch), seconds(e.ttl), e.candidates) for e in page.elections], page.more
 
 
+def _clients_of(_: str, piece: "admin_pb2.ListClientsResponse") -> list[ConnectedClient]:
+    return [
+        ConnectedClient(c.address, tuple(c.certificate_names), dict(c.calls), c.connected_micros / 1e6)
+        for c in piece.clients
+    ]
+
+
 def _status_of(endpoint: str, node: "admin_pb2.StatusResponse") -> NodeStatus:
     members = tuple(
         MemberStatus(
@@ -290,6 +309,10 @@ def _status_of(endpoint: str, node: "admin_pb2.StatusResponse") -> NodeStatus:
             m.kept_bytes,
             m.disk_free_bytes,
             m.lag_unknown,
+            m.address,
+            m.version,
+            m.round_trip_micros / 1e6 if m.HasField("round_trip_micros") else None,
+            standing_of(m.standing),
         )
         for m in node.members
     )
@@ -303,4 +326,5 @@ def _status_of(endpoint: str, node: "admin_pb2.StatusResponse") -> NodeStatus:
         node.epoch_ts,
         members,
         node.key_index_bytes,
+        node.elections_wait_micros / 1e6,
     )

@@ -6,13 +6,24 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from . import _arguments as check
-from . import _tables
+from . import _members, _tables
 from ._arguments import After, Headers, Order, Payload, Since, Start
 from ._base import BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
 from ._lease import Lease
-from ._query import answer, asking
+from ._query import Query, answer, asking
 from ._subscriber import Subscriber
-from ._values import Epoch, FenceStatus, LiveElection, Message, NamedCursor, NodeStatus, Receipt
+from ._values import (
+    ConnectedClient,
+    Epoch,
+    FenceStatus,
+    LiveElection,
+    MemberChange,
+    MemberList,
+    Message,
+    NamedCursor,
+    NodeStatus,
+    Receipt,
+)
 from ._watcher import Watcher
 from .errors import Error
 
@@ -218,7 +229,7 @@ class Client(BaseClient):
         already invalid. It should return once the work has stopped: only then does the campaign hand over early, or
         stand again.
         """
-        check.on_lost(on_lost)
+        check.callback("on_lost", on_lost)
         if inspect.iscoroutinefunction(on_lost):
             raise TypeError("nothing would await on_lost: pass a plain function, or use epochcast.aio")
         return Campaign(self._campaign(election, value, ttl, timeout, on_lost))
@@ -227,12 +238,55 @@ class Client(BaseClient):
         """The view of the first node that answers, ready or not."""
         return answer(self._status())
 
+    def clients(self) -> dict[str, list[ConnectedClient] | Error]:
+        """Who is connected to each endpoint, or its error."""
+        return _outcomes(self._clients())
+
+    def members(self) -> MemberList:
+        """As the first node that answers knows them."""
+        return answer(self._ask(_members.list_members))
+
+    def add_member(
+        self,
+        name: str,
+        address: str,
+        *,
+        timeout: float | None = None,
+        on_progress: Callable[[MemberChange], object] | None = None,
+    ) -> MemberChange:
+        """Returns once the newcomer, whose peer port is at `address`, votes. Calling it again is harmless.
+
+        After `timeout` without progress, which defaults to the client's, DeadlineExceededError says what it was waiting
+        for. `on_progress` runs on the caller's thread, about once a second.
+        """
+        return self._see_through(_members.addition(name, address), timeout, on_progress)
+
+    def remove_member(
+        self, name: str, *, timeout: float | None = None, on_progress: Callable[[MemberChange], object] | None = None
+    ) -> MemberChange:
+        """Like `add_member`, which it also cancels. A name that is no member's is `unchanged`."""
+        return self._see_through(_members.removal(name), timeout, on_progress)
+
+    def _see_through(
+        self, goal: _members.Goal, timeout: float | None, on_progress: Callable[[MemberChange], object] | None
+    ) -> MemberChange:
+        check.callback("on_progress", on_progress)
+        change = self._change_members(goal, self.members(), timeout)
+        with asking(change):
+            while isinstance(report := change.next.block(), MemberChange):
+                if on_progress:
+                    on_progress(report)
+        return change.answer()
+
     def fences(self) -> list[FenceStatus]:
         return answer(self._ask(_tables.list_fences))
 
-    def delete_fence(self, election: str) -> None:
-        """Messages under the fence are refused from then on. It is no error if there is none."""
-        answer(self._ask(_tables.delete_fence, election))
+    def delete_fence(self, election: str) -> bool:
+        """Messages under the fence are refused from then on. Returns whether there was one.
+
+        That is also False if a node deleted it and then failed before it could say so.
+        """
+        return answer(self._ask(_tables.delete_fence, election))
 
     def cursors(self) -> list[NamedCursor]:
         return answer(self._ask(_tables.list_cursors))
@@ -241,20 +295,16 @@ class Client(BaseClient):
         """Creates or moves a named cursor. Those who read under the name get AbortedError at their next save."""
         answer(self._ask(_tables.set_cursor, name, to))
 
-    def delete_cursor(self, name: str) -> None:
-        """Its readers get AbortedError at their next save. It is no error if there is none."""
-        answer(self._ask(_tables.delete_cursor, name))
+    def delete_cursor(self, name: str) -> bool:
+        """Its readers get AbortedError at their next save. Returns whether there was one, as `delete_fence` does."""
+        return answer(self._ask(_tables.delete_cursor, name))
 
     def trim(self, before: str, *, force: bool = False) -> dict[str, str | Error]:
         """Drops what the cursor covers. Returns each endpoint's oldest cursor, or its error.
 
         Without `force`, a node refuses to pass a named cursor.
         """
-        queries = self._trim(before, force)
-        with asking(*queries.values()):
-            for query in queries.values():
-                query.ended().block()
-        return {endpoint: query.outcome() for endpoint, query in queries.items()}
+        return _outcomes(self._trim(before, force))
 
     def close(self) -> None:
         """Saves named cursors, resigns campaigns, and ends other calls with CancelledError. It does not flush."""
@@ -277,3 +327,10 @@ class Client(BaseClient):
                     saved.block()
         finally:
             self.close()
+
+
+def _outcomes(queries: dict[str, Query[Any, T]]) -> dict[str, T | Error]:
+    with asking(*queries.values()):
+        for query in queries.values():
+            query.ended().block()
+    return {endpoint: query.outcome() for endpoint, query in queries.items()}

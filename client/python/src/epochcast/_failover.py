@@ -86,14 +86,17 @@ class Failover:
             self._causes[self.endpoint] = error
         self.endpoint = self._endpoints[(self._endpoints.index(self.endpoint) + 1) % len(self._endpoints)]
         if now() >= self._deadline:
-            causes = "; ".join(f"{endpoint}: {cause}" for endpoint, cause in self._causes.items())
-            return errors.UnavailableError(f"no working node for {self._timeout:g}s: {causes}")
+            return errors.UnavailableError(f"no working node for {self._timeout:g}s: {self.causes()}")
 
         self._failures += 1
         rounds, into_round = divmod(self._failures, len(self._endpoints))
         if into_round == 0:
             self.retry_at = min(self._deadline, now() + min(_PAUSE_STEP * rounds, _LONGEST_PAUSE))
         return None
+
+    def causes(self) -> str:
+        """Each endpoint's last failure since the last progress."""
+        return "; ".join(f"{endpoint}: {cause}" for endpoint, cause in self._causes.items())
 
     def _is_final(self, error: errors.Error) -> bool:
         """Another node may have the room or the messages that one lacks, so each is tried first."""

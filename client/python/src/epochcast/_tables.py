@@ -64,4 +64,9 @@ def delete_cursor(connections: Connections, timeout: float, name: str) -> Query[
 def _change(
     connections: Connections, timeout: float, method: str, request: Message, response: type[Message]
 ) -> Query[Any, bool]:
-    return Query(connections, f"BroadcastService/{method}", request, response, timeout, lambda *_: True)
+    """Its answer is False only for a deletion that found nothing."""
+
+    def convert(_: str, got: Message) -> bool:
+        return not getattr(got, "missing", False)
+
+    return Query(connections, f"BroadcastService/{method}", request, response, timeout, convert)

@@ -1,6 +1,7 @@
 """What the client's calls return."""
 
 import enum
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Protocol
@@ -126,6 +127,64 @@ class LiveElection:
     """On all nodes, the holder included."""
 
 
+@dataclass(frozen=True)
+class ConnectedClient:
+    """One connection to a node's client port. A program may have several."""
+
+    address: str
+    """HOST:PORT of its end, or of the proxy that it came through."""
+    certificate_names: tuple[str, ...]
+    """The common name, and then the other DNS names. None without TLS, or until its first call."""
+    calls: dict[str, int]
+    """How many are open, by method, as in "Subscribe"."""
+    connected_seconds: float
+
+
+class MemberStanding(enum.Enum):
+    """A newcomer and a member that is leaving count towards no majority."""
+
+    NEWCOMER = 1
+    VOTER = 2
+    LEAVING = 3
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    address: str
+    """Of its peer port. Empty in a cluster of one that has none."""
+    standing: MemberStanding
+
+
+@dataclass(frozen=True)
+class MemberList:
+    """Iterating over it gives the members, by name."""
+
+    members: tuple[Member, ...]
+    version: int
+    """Rises with each step of a change."""
+    changing: bool
+
+    def __iter__(self) -> Iterator[Member]:
+        return iter(self.members)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+
+@dataclass(frozen=True)
+class MemberChange:
+    """How far an addition or a removal has come."""
+
+    list: MemberList
+    waiting_for: str
+    """For a person, as in "n4 to answer at host4:7501: Connection refused". Empty once it is complete."""
+    copied_bytes: int
+    remaining_bytes: int
+    unchanged: bool
+    """Once it is complete: there was nothing to do."""
+
+
 class MemberState(enum.Enum):
     UNHEARD = 0
     FOUNDING = 1
@@ -147,6 +206,13 @@ class MemberStatus:
     disk_free_bytes: int
     lag_unknown: bool = False
     """The answering node has not heard enough to tell, so `lag_bytes` may be too low."""
+    address: str = ""
+    """Of its peer port. Empty in a cluster of one that has none."""
+    version: str = ""
+    """The release that it runs. Empty until it has been heard."""
+    round_trip: float | None = None
+    """From the answering node and back, if that is another and reaches it."""
+    standing: MemberStanding = MemberStanding.VOTER
 
 
 @dataclass(frozen=True)
@@ -165,3 +231,5 @@ class NodeStatus:
     members: tuple[MemberStatus, ...]
     key_index_bytes: int = 0
     """About how much this node stores to recognise keys and publishers. It is not part of `kept_bytes`."""
+    elections_wait: float = 0.0
+    """After a restore, named elections elect nobody for this much longer."""

@@ -11,14 +11,25 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
 from . import _arguments as check
-from . import _tables
+from . import _members, _tables
 from ._arguments import After, Headers, Order, Payload, Since, Start
 from ._base import BaseCampaign, BaseClient, BasePending, BaseStream, BaseSubscription
 from ._lease import Lease as _BlockingLease
 from ._lines import Lines
 from ._query import Query, asking
 from ._subscriber import Subscriber
-from ._values import Epoch, FenceStatus, LiveElection, Message, NamedCursor, NodeStatus, Receipt
+from ._values import (
+    ConnectedClient,
+    Epoch,
+    FenceStatus,
+    LiveElection,
+    MemberChange,
+    MemberList,
+    Message,
+    NamedCursor,
+    NodeStatus,
+    Receipt,
+)
 from ._watcher import Watcher
 from .errors import Error
 
@@ -188,17 +199,50 @@ class Client(BaseClient):
         on_lost: Callable[[Lease], object] | None = None,
     ) -> Campaign:
         """`on_lost` runs on the caller's event loop, and may be a coroutine function."""
-        check.on_lost(on_lost)
+        check.callback("on_lost", on_lost)
         return Campaign(self._campaign(election, value, ttl, timeout, on_lost and _on_this_loop(on_lost)))
 
     async def status(self) -> NodeStatus:
         return await _answer(self._status())
 
+    async def clients(self) -> dict[str, list[ConnectedClient] | Error]:
+        return await _outcomes(self._clients())
+
+    async def members(self) -> MemberList:
+        return await _answer(self._ask(_members.list_members))
+
+    async def add_member(
+        self,
+        name: str,
+        address: str,
+        *,
+        timeout: float | None = None,
+        on_progress: Callable[[MemberChange], object] | None = None,
+    ) -> MemberChange:
+        """`on_progress` may be a coroutine function."""
+        return await self._see_through(_members.addition(name, address), timeout, on_progress)
+
+    async def remove_member(
+        self, name: str, *, timeout: float | None = None, on_progress: Callable[[MemberChange], object] | None = None
+    ) -> MemberChange:
+        return await self._see_through(_members.removal(name), timeout, on_progress)
+
+    async def _see_through(
+        self, goal: _members.Goal, timeout: float | None, on_progress: Callable[[MemberChange], object] | None
+    ) -> MemberChange:
+        check.callback("on_progress", on_progress)
+        change = self._change_members(goal, await self.members(), timeout)
+        with asking(change):
+            while isinstance(report := await change.next.suspend(), MemberChange):
+                if on_progress and inspect.isawaitable(result := on_progress(report)):
+                    await result
+        return change.answer()
+
     async def fences(self) -> list[FenceStatus]:
         return await _answer(self._ask(_tables.list_fences))
 
-    async def delete_fence(self, election: str) -> None:
-        await _answer(self._ask(_tables.delete_fence, election))
+    async def delete_fence(self, election: str) -> bool:
+        return await _answer(self._ask(_tables.delete_fence, election))
 
     async def cursors(self) -> list[NamedCursor]:
         return await _answer(self._ask(_tables.list_cursors))
@@ -206,15 +250,11 @@ class Client(BaseClient):
     async def set_cursor(self, name: str, to: Start) -> None:
         await _answer(self._ask(_tables.set_cursor, name, to))
 
-    async def delete_cursor(self, name: str) -> None:
-        await _answer(self._ask(_tables.delete_cursor, name))
+    async def delete_cursor(self, name: str) -> bool:
+        return await _answer(self._ask(_tables.delete_cursor, name))
 
     async def trim(self, before: str, *, force: bool = False) -> dict[str, str | Error]:
-        queries = self._trim(before, force)
-        with asking(*queries.values()):
-            for query in queries.values():
-                await query.ended().suspend()
-        return {endpoint: query.outcome() for endpoint, query in queries.items()}
+        return await _outcomes(self._trim(before, force))
 
     async def close(self) -> None:
         if self._connections.inherited():
@@ -240,6 +280,13 @@ async def _answer(query: Query[Any, T]) -> T:
     with asking(query):
         await query.ended().suspend()
     return query.answer()
+
+
+async def _outcomes(queries: dict[str, Query[Any, T]]) -> dict[str, T | Error]:
+    with asking(*queries.values()):
+        for query in queries.values():
+            await query.ended().suspend()
+    return {endpoint: query.outcome() for endpoint, query in queries.items()}
 
 
 def _on_this_loop(callback: Callable[[Lease], object]) -> Callable[[Any], object]:

@@ -49,13 +49,13 @@ class OutOfRangeError(Error):
 
 
 class FailedPreconditionError(Error):
-    """The cursor or receipt is another cluster's, `trim` would pass a named cursor, or the client was forked."""
+    """A cursor is another cluster's or in the way of `trim`, the members cannot change so, or the client was forked."""
 
     code = grpc.StatusCode.FAILED_PRECONDITION
 
 
 class AlreadyExistsError(Error):
-    """The node knows the key only with another topic, payload or headers."""
+    """The node knows the key only with another topic, payload or headers, or a member has that name or address."""
 
     code = grpc.StatusCode.ALREADY_EXISTS
 
@@ -73,7 +73,7 @@ class DataLossError(Error):
 
 
 class PermissionDeniedError(Error):
-    """The call is for administrators, and the client's certificate names none."""
+    """The client's certificate lacks a right that the nodes give with `--access` or `--admin`."""
 
     code = grpc.StatusCode.PERMISSION_DENIED
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-__all__ = ["admin_pb2", "broadcast_pb2", "epoch_pb2"]
+__all__ = ["admin_pb2", "broadcast_pb2", "epoch_pb2", "members_pb2"]
 
 _pool = descriptor_pool.DescriptorPool()
 _descriptors = resources.files(__name__).joinpath("api.binpb").read_bytes()
@@ -24,6 +24,6 @@ def _messages_of(file: str) -> SimpleNamespace:
 
 
 if TYPE_CHECKING:
-    from . import admin_pb2, broadcast_pb2, epoch_pb2
+    from . import admin_pb2, broadcast_pb2, epoch_pb2, members_pb2
 else:
-    admin_pb2, broadcast_pb2, epoch_pb2 = map(_messages_of, ["admin", "broadcast", "epoch"])
+    admin_pb2, broadcast_pb2, epoch_pb2, members_pb2 = map(_messages_of, ["admin", "broadcast", "epoch", "members"])
