@@ -24,6 +24,7 @@ if(EPOCHCAST_BUILD_NODE)
   set_target_properties(epochcast PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS epochcast COMPONENT node)
   install(PROGRAMS scripts/make-certs DESTINATION ${CMAKE_INSTALL_DATADIR}/epochcast COMPONENT node)
-  install(FILES packaging/prometheus/alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/epochcast COMPONENT node)
+  install(FILES packaging/grafana/dashboard.json packaging/prometheus/alerts.yml
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/epochcast COMPONENT node)
   include(cmake/DebianPackages.cmake)
 endif()
