@@ -36,6 +36,18 @@ free_ports() {
   seq 10000 19999 | grep -vxFf <(ss -Htan | awk '{ sub(/.*:/, "", $4); print $4 }') | shuf -n "$1"
 }
 
+# manual PAGE [HEADING]: prints the commands under that heading, or all. test_manual.py looks for these calls.
+manual() {
+  awk -v heading="${2:-}" '
+    /^```/ { fenced = !fenced; wanted = fenced && (within || heading == "") && $0 == "```sh"; next }
+    !fenced && sub(/^#+ /, "") { gsub(/`/, ""); within = $0 == heading }
+    wanted { print; found = 1 }
+    END { if (!found) print "echo The manual has no such commands. >&2; false" }' "$1"
+}
+
+# Runs the commands on standard input, and fails at the first that does.
+follow() { bash -euxo pipefail -c "$(cat)"; }
+
 # A developer's own settings must not point a test at a real cluster.
 unset "${!EPOCHCAST_@}"
 trap 'exit 130' INT
