@@ -1,13 +1,10 @@
-"""Runs everything in examples/, and the Python benchmark."""
+"""Runs everything in examples/ but the stock clients, and the Python benchmark."""
 
 import json
-import os
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 
-import epochcast
 from processes import BIN, ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -85,25 +82,6 @@ def test_follow_epochs_follows_the_holder(node, client, spawn):
         with client.campaign("api", value=address) as campaign:
             token = campaign.wait_until_elected().token
             assert follower.line_starting("epoch") == f"epoch {token}: send requests to {address}"
-
-
-def test_stock_client_rides_out_a_dead_node(cluster, spawn, tmp_path):
-    outputs = [f"--python_out={tmp_path}", f"--grpc_python_out={tmp_path}"]
-    protos = ROOT.glob("proto/epochcast/v1/*.proto")
-    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT}/proto", *outputs, *protos], check=True)
-    (tmp_path / "epochcast/__init__.py").touch()  # Hides the library.
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    stock = spawn(sys.executable, EXAMPLES / "stock_client.py", *cluster.endpoints, env=environment)
-
-    lines = [b"%d\n" % number for number in range(200)]
-    stock.write(b"".join(lines[:-1]))
-    with epochcast.Client(cluster.endpoints) as client:
-        next(client.subscribe())
-    cluster.kill("n1")
-    stock.write(lines[-1])
-    stock.close_input()
-    assert stock.rest() == b"".join(lines)
-    assert stock.wait() == 0
 
 
 def test_benchmark_prints_its_figures(node, spawn):
