@@ -109,7 +109,7 @@ class CoreCall : public ApiCall, Lane<Core>::Caller {
 template <class Call, int kBacklog = 8, class Core, class... More>
 void Serve(const char* service, const char* method, Lane<Core>& lane, More&... more) {
   AcceptedStream::Listen(lane.node().ports.Find(service, method), kBacklog, [method, &lane, &more...] {
-    const auto call = std::make_shared<Call>(lane, more...);
+    auto call = std::make_shared<Call>(lane, more...);
     call->set_method(method);
     return call;
   });

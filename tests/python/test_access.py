@@ -351,6 +351,33 @@ def test_the_cli_and_a_health_watch_end_when_all_rights_go(shared):
         assert '--access file does not let "app"' in verb.errors()
 
 
+def test_an_idle_publisher_goes_on_once_its_right_is_back(shared):
+    app, everyone = shared.start('publish: "*"')
+    lines = shared.node.spawn("broadcast", "--lines", "--json", *shared.flags("app"))
+
+    def publish(text):
+        app.broadcast(text)
+        lines.write(text + b"\n")
+        lines.json()
+
+    def publishers():
+        (connections,) = shared.client("root").clients().values()
+        return [each for each in connections if each.certificate_names == ("app",) and "BroadcastStream" in each.calls]
+
+    publish(b"before")
+    assert len(publishers()) == 2
+    shared.regrant("status: true")
+    eventually(lambda: not publishers(), "their streams to end")
+    shared.regrant('publish: "*"')
+    publish(b"after")
+
+    shared.regrant('publish: "another"')
+    lines.write(b"refused\n")
+    assert lines.wait() == 1
+    assert "publish to the topic" in lines.errors()
+    assert payloads(everyone) == [b"before"] * 2 + [b"after"] * 2
+
+
 def test_a_subscription_with_no_filter_gains_the_topics_that_are_granted_later(shared):
     app, everyone = shared.start('read: "old"')
     messages = app.subscribe("now")
