@@ -56,6 +56,7 @@ class Serve final : public Verb {
   Help help() const override {
     return {"serve", "Run one member of a cluster", R"help(
 A new cluster starts once every member is up. A member with an empty data directory rejoins by itself.
+To make a running cluster larger, start an empty node, and run `epochcast members add`.
 SIGTERM or SIGINT hands leadership over and stops the node.
 
 Examples:
@@ -121,7 +122,8 @@ Examples:
 
     core::Config& config = options_.config;
     for (const service::Member& member : *members) {
-      options_.peer_addresses[config.members.AddFounder(member.name)] = member.address;
+      config.members.AddFounder(member.name, members_ ? member.address.ToString() : "");
+      if (members_ && member.name == name) options_.peer_listen = member.address;
     }
     config.self = config.SlotOf(name);
     if (!config.self) return Invalid("--name ", name, " is not in --members: ", config.NamesOf(config.everyone()));
@@ -134,7 +136,6 @@ Examples:
   }
 
   absl::Status ReadPorts() {
-    if (!options_.config.peers().empty()) options_.peer_listen = options_.peer_addresses[options_.config.self];
     absl::Status status = ReadAddress("--listen", listen_, options_.listen);
     status.Update(ReadAddress("--peer-listen", peer_listen_, options_.peer_listen));
     status.Update(ReadAddress("--metrics-listen", metrics_listen_, options_.metrics_listen));

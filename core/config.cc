@@ -10,8 +10,4 @@ std::string Config::NamesOf(SlotSet slots) const {
   return names;
 }
 
-Slot Config::SlotOf(const std::string& name) const {
-  return everyone().Where([&](Slot slot) { return NameOf(slot) == name; }).highest();
-}
-
 }  // namespace epochcast::core

@@ -32,6 +32,7 @@ struct Budgets {
 };
 
 struct Config {
+  // A node is given those of its flags. In a core, MemberList keeps these two and `join_without` up to date.
   Configuration members;
   Slot self;
   BootId boot_id;  // Random, and new at every start. Every id that the node mints comes from it.
@@ -53,11 +54,12 @@ struct Config {
     return std::min<uint64_t>(budgets.checkpoint_bytes, retain_bytes.value_or(UINT64_MAX) / 16);
   }
 
+  const std::string& name() const { return NameOf(self); }
   const std::string& NameOf(Slot slot) const { return members[slot].name; }
   // As in "n1, n3".
   std::string NamesOf(SlotSet slots) const;
   // Slot 0 if there is no such member.
-  Slot SlotOf(const std::string& name) const;
+  Slot SlotOf(const std::string& member) const { return members.SlotOf(member); }
 };
 
 }  // namespace epochcast::core

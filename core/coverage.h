@@ -58,7 +58,14 @@ namespace epochcast::core {
   X(StaleBatchSkipped)             \
   X(ErasForgotten)                 \
   X(MessageFencedOut)              \
-  X(FirstCopyDecided)
+  X(FirstCopyDecided)              \
+  X(NewcomerPromoted)              \
+  X(ChangeCompleted)               \
+  X(RemovalRefused)                \
+  X(ChangesSleptThrough)           \
+  X(OutdatedSenderTold)            \
+  X(LearnedOfOwnRemoval)           \
+  X(TimestampHandedOver)
 
 enum class RarePath {
 #define EPOCHCAST_ENUMERATOR(name) k##name,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/configuration.h"
 #include "core/ids.h"
 #include "core/storage/key_value.h"
 #include "core/time.h"
@@ -28,6 +29,11 @@ struct LaneReport {
   bool learns = false;
   // OK if the lane votes and reaches a majority of voters, and otherwise the cause.
   absl::Status quorate = absl::UnavailableError("the node is starting");
+  ClusterId cluster;
+  Configuration members;
+  uint64_t store_id = 0;
+  // From the control lane, while it reaches a majority: see Handover.
+  uint64_t handed_over = 0;
 };
 
 // What a core wants done, other than messages to peers and clients.
@@ -51,6 +57,8 @@ struct Effects : NodeEffects {
   void Indicate(CallId call, Indication indication) { indications.emplace_back(call, std::move(indication)); }
 
   std::vector<std::pair<Slot, Outgoing>> sends;
+  // For nodes that need not be members any more, and so go by name.
+  std::vector<std::pair<std::string, Outgoing>> sends_to_outdated;
   std::vector<std::pair<CallId, Indication>> indications;
 };
 

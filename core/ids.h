@@ -35,7 +35,7 @@ class Number {
   Rep value_ = 0;
 };
 
-using Slot = Number<struct SlotTag, uint32_t>;  // A member's place among the sorted names, from 1.
+using Slot = Number<struct SlotTag, uint32_t>;  // A member's number, from 1, while it is one.
 using OriginId = Number<struct OriginTag>;      // Names a log.
 using Seq = Number<struct SeqTag>;              // A place in a log, from 1, and so also the length of a prefix.
 using EpochTs = Number<struct EpochTag>;
@@ -45,6 +45,8 @@ using CallId = Number<struct CallTag>;    // Names a client's call. The host pic
 using WriteId = Number<struct WriteTag>;  // Rises with each write of a lane.
 
 inline constexpr uint32_t kMaxMembers = 9;
+// One to spare, so that a member of the largest cluster can be replaced before it goes.
+inline constexpr uint32_t kSlots = kMaxMembers + 1;
 
 class SlotSet {
  public:
@@ -61,15 +63,17 @@ class SlotSet {
 
   constexpr SlotSet() = default;
   static constexpr SlotSet FromBits(uint32_t bits) { return SlotSet(bits); }
+  static constexpr SlotSet All() { return SlotSet((1U << kSlots) - 1); }
   static constexpr SlotSet Of(Slot slot) { return SlotSet(1U << (slot.value() - 1)); }
 
   uint32_t bits() const { return bits_; }
   int size() const { return std::popcount(bits_); }
   bool empty() const { return bits_ == 0; }
-  bool contains(Slot slot) const { return slot && slot.value() <= kMaxMembers && (bits_ & Of(slot).bits_) != 0; }
+  bool contains(Slot slot) const { return slot && slot.value() <= kSlots && (bits_ & Of(slot).bits_) != 0; }
   // Slot 0 if the set is empty.
   Slot highest() const { return Slot(std::bit_width(bits_)); }
   void insert(Slot slot) { bits_ |= Of(slot).bits_; }
+  void erase(Slot slot) { bits_ &= ~Of(slot).bits_; }
 
   SlotSet operator|(SlotSet other) const { return SlotSet(bits_ | other.bits_); }
   SlotSet operator&(SlotSet other) const { return SlotSet(bits_ & other.bits_); }
@@ -102,7 +106,7 @@ class BySlot {
   bool operator==(const BySlot&) const = default;
 
  private:
-  std::array<T, kMaxMembers> values_{};
+  std::array<T, kSlots> values_{};
 };
 
 }  // namespace epochcast::core

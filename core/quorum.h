@@ -22,7 +22,7 @@ class Quorum {
   // The highest value that a majority has reached. Members that are not `counted` stand at `lowest`.
   template <class Value, class ValueOf>
   Value Reached(SlotSet counted, Value lowest, ValueOf value_of) const {
-    std::array<Value, kMaxMembers> values;
+    std::array<Value, kSlots> values;
     values.fill(lowest);
     auto* end = values.begin();
     for (const Slot member : counted& members_) *end++ = value_of(member);

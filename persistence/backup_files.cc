@@ -44,7 +44,7 @@ absl::Status Fill(File& backup, Database& database) {
     if (status.ok()) status = database.Commit({&write, 1});
     if (!status.ok()) return status;
   }
-  core::Write last[] = {{}, Label("", {})};
+  core::Write last[] = {{}, Label("")};
   absl::Status status = decoder.Finish();
   if (status.ok()) status = restorer.Finish(decoder.backup_id(), last[0]);
   return status.ok() ? database.Commit(last) : About(subject, status);

@@ -1,10 +1,9 @@
 #include "persistence/store.h"
 
-#include <algorithm>
 #include <future>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "core/membership/member_list.h"
 #include "core/storage/identity.h"
 #include "core/storage/keys.h"
 #include "core/storage/migration.h"
@@ -32,20 +31,30 @@ absl::Status CreateIfAbsent(const DataDir& directory, const Store::Options& opti
     return absl::FailedPreconditionError(absl::StrCat(
         directory.path().string(), " holds a backup. Make a data directory from it with `epochcast restore`"));
   }
-  return directory.CreateStore(
-      [&](Database& database) { return CommitOne(database, Label(options.name, options.members)); });
+  return directory.CreateStore([&](Database& database) { return CommitOne(database, Label(options.name)); });
+}
+
+// A restored store has none in its label.
+std::vector<std::string> MembersOfFormat1(const internal::StoreLabel& label, const Store::Options& options) {
+  return label.members().empty() ? options.members : std::vector(label.members().begin(), label.members().end());
+}
+
+bool HasOtherVoters(const Database& database, const Store::Options& options) {
+  if (const auto members = core::StoredMembers(database, core::Lane::kReplicate)) return members->voters().size() > 1;
+  return MembersOfFormat1(core::Load<internal::StoreLabel>(database, keys::Of(keys::Kind::kLabel)), options).size() > 1;
 }
 
 // Names a restored store, and migrates an old one. That is one write, so a kill leaves either format whole.
 absl::Status UpdateLabel(Database& database, const Store::Options& options) {
   const auto label = core::Load<internal::StoreLabel>(database, keys::Of(keys::Kind::kLabel));
   if (label.format_version() == keys::kFormatVersion) {
-    return label.name().empty() ? CommitOne(database, Label(options.name, options.members)) : absl::OkStatus();
+    return label.name().empty() ? CommitOne(database, Label(options.name)) : absl::OkStatus();
   }
-  const core::Slot self(std::ranges::find(options.members, options.name) - options.members.begin() + 1);
+  core::Configuration members;
+  for (const std::string& name : MembersOfFormat1(label, options)) members.AddFounder(name);
   const auto now = std::chrono::duration_cast<core::Duration>(std::chrono::system_clock::now().time_since_epoch());
-  const core::Write writes[] = {core::MigrateFromFormat1(database, self, now.count()),
-                                Label(options.name, options.members)};
+  const core::Write writes[] = {core::MigrateFromFormat1(database, members, members.SlotOf(options.name), now.count()),
+                                Label(options.name)};
   spdlog::info("migrating the store from format 1 to format {}, which earlier releases do not open",
                keys::kFormatVersion);
   return database.Commit(writes);
@@ -68,11 +77,6 @@ absl::Status CheckLabel(const DataDir& directory, const Database& database, cons
   if (!restored && label.name() != options.name) {
     return refuse("belongs to member ", label.name(), ", not ", options.name, ". Check --name and --data-dir");
   }
-  if (!restored && !std::ranges::equal(label.members(), options.members)) {
-    return refuse("belongs to a cluster of ", absl::StrJoin(label.members(), ", "), ", but --members names ",
-                  absl::StrJoin(options.members, ", "),
-                  ". Check --members. To change the members, back the cluster up and restore it");
-  }
   return absl::OkStatus();
 }
 
@@ -89,11 +93,10 @@ absl::Status RecoverFromLostWrites(const DataDir& directory, Database& database,
 
 }  // namespace
 
-core::Write Label(const std::string& name, const std::vector<std::string>& members) {
+core::Write Label(const std::string& name) {
   internal::StoreLabel label;
   label.set_format_version(keys::kFormatVersion);
   label.set_name(name);
-  label.mutable_members()->Add(members.begin(), members.end());
   core::Write write;
   write.Put(keys::Of(keys::Kind::kLabel), label.SerializeAsString());
   return write;
@@ -109,7 +112,7 @@ absl::StatusOr<std::unique_ptr<Store>> Store::Open(Options options) {
   if (!mark.ok()) return mark.status();
 
   absl::Status status = CheckLabel(*directory, **database, options);
-  if (status.ok()) status = RecoverFromLostWrites(*directory, **database, *mark, options.members.size() > 1);
+  if (status.ok()) status = RecoverFromLostWrites(*directory, **database, *mark, HasOtherVoters(**database, options));
   // Only now, since a write would hide that others are missing.
   if (status.ok()) status = UpdateLabel(**database, options);
   if (!status.ok()) return status;

@@ -26,7 +26,7 @@ class Store {
   struct Options {
     std::filesystem::path data_dir;
     std::string name;
-    std::vector<std::string> members;  // Sorted.
+    std::vector<std::string> members;  // Sorted. They count only until the store is in a cluster.
     // Told how long each group of writes took to sync.
     std::function<void(std::chrono::nanoseconds)> on_sync = [](std::chrono::nanoseconds) {};
   };
@@ -64,7 +64,7 @@ class Store {
   std::optional<Committer> committer_;
 };
 
-// The label of a store. A restored one has no name and no members until its first start.
-core::Write Label(const std::string& name, const std::vector<std::string>& members);
+// The label of a store. A restored one has no name until its first start.
+core::Write Label(const std::string& name);
 
 }  // namespace epochcast::persistence

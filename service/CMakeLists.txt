@@ -20,13 +20,16 @@ add_library(
   chores.cc
   client_calls.cc
   codec.cc
+  dialler.cc
   epoch_calls.cc
   event_loop.cc
   grpc_workarounds.cc
   health_calls.cc
   http_port.cc
+  inquiry.cc
   listener.cc
   log.cc
+  member_calls.cc
   memory/lane_memory.cc
   memory/request_cost.cc
   memory_calls.cc

@@ -31,27 +31,34 @@ v1::MemberState ToApi(core::MemberStatus::State state) {
   return v1::MEMBER_STATE_UNSPECIFIED;
 }
 
-v1::StatusResponse Describe(const NodeContext& node, const core::BroadcastCore& core,
-                            const std::optional<core::Epoch>& epoch) {
-  const core::Config& config = node.config;
+v1::StatusResponse Describe(ReplicateLane& lane, const core::EpochStatus& epochs) {
+  const core::BroadcastCore& core = lane.Current();
+  const std::optional<core::Epoch>& epoch = epochs.epoch;
   const core::BroadcastStatus status = core.status();
+  const core::Config config{.members = status.configuration, .self = status.self};
   v1::StatusResponse response;
   response.set_name(config.NameOf(config.self));
   response.set_version(EPOCHCAST_VERSION);
   if (core.cluster()) response.set_cluster_id(absl::StrCat(absl::Hex(core.cluster().value(), absl::kZeroPad16)));
   response.set_ready(status.ready.ok());
   response.set_reason(std::string(status.ready.message()));
-  response.set_key_index_bytes(node.store.key_index_bytes());
+  response.set_key_index_bytes(lane.node().store.key_index_bytes());
   if (epoch) response.set_epoch_ts(epoch->ts.value());
   for (const core::Slot slot : config.everyone()) {
     const core::MemberStatus& member = status.members[slot];
     v1::MemberStatus& out = *response.add_members();
     out.set_name(config.NameOf(slot));
+    out.set_address(config.members[slot].address);
+    out.set_version(lane.links().ReleaseOf(out.name()));
+    out.set_standing(service::ToApi(config.members[slot].role));
+    if (const auto trip = epochs.round_trips.find(out.name()); trip != epochs.round_trips.end()) {
+      out.set_round_trip_micros(trip->second.count());
+    }
     out.set_state(ToApi(member.state));
     for (const core::Slot other : member.reaches & config.everyone()) {
       if (other != slot) out.add_reaches(config.NameOf(other));
     }
-    out.set_leader(epoch && epoch->leader == slot);
+    out.set_leader(epoch && epoch->leader == config.NameOf(slot));
     out.set_lag_bytes(member.lag_bytes);
     out.set_lag_unknown(member.lag_unknown);
     out.set_kept_bytes(member.kept_bytes);
@@ -67,10 +74,10 @@ class Status final : public AdminCall {
  private:
   void OnOpen() override {
     if (v1::StatusRequest request; !TakeRequest(request)) return;
-    const auto epoch = std::make_shared<std::optional<core::Epoch>>();
-    EventLoop::Task reply = WhileOpen([this, epoch] { Reply(Encode(Describe(node_, lane_.Current(), *epoch))); });
-    control_.loop().Post([&control = control_, &home = loop_, epoch, reply = std::move(reply)] {
-      *epoch = control.Current().status().epoch;
+    const auto epochs = std::make_shared<core::EpochStatus>();
+    EventLoop::Task reply = WhileOpen([this, epochs] { Reply(Encode(Describe(lane_, *epochs))); });
+    control_.loop().Post([&control = control_, &home = loop_, epochs, reply = std::move(reply)] {
+      *epochs = control.Current().status();
       home.Post(reply);
     });
   }

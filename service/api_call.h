@@ -121,6 +121,7 @@ void ServeBroadcasts(ReplicateLane& lane);
 void ServeTable(ReplicateLane& lane, ControlLane& control);
 void ServeAdmin(ReplicateLane& lane, ControlLane& control);
 void ServeClients(ReplicateLane& lane);
+void ServeMembers(ReplicateLane& lane);
 void ServeHealth(ReplicateLane& lane, ControlLane& control);
 
 }  // namespace epochcast::service

@@ -28,7 +28,7 @@ class GetEpoch final : public EpochCall {
     const auto epoch = lane_.Current().Current(ToCore(request));
     if (!Require(epoch.status())) return;
     v1::GetEpochResponse response;
-    Fill(*epoch, node_.config, /*named=*/!request.election().empty(), response);
+    Fill(*epoch, /*named=*/!request.election().empty(), response);
     Reply(Encode(response));
   }
 };
@@ -53,7 +53,7 @@ class ListElections final : public EpochCall {
       return loop_.After(std::chrono::milliseconds(1), WhileOpen([this, last] { ListAfter(last); }));
     }
     v1::ListElectionsResponse response;
-    Fill(*page, node_.config, response);
+    Fill(*page, response);
     Reply(Encode(response));
   }
 };
@@ -74,7 +74,7 @@ class WatchEpochs final : public EpochCall {
 
   void OnAnswer(core::EpochIndication& indication) override {
     v1::WatchEpochsResponse response;
-    Fill(std::get<core::Shown>(indication).epoch, node_.config, /*named=*/!election_.empty(), response);
+    Fill(std::get<core::Shown>(indication).epoch, /*named=*/!election_.empty(), response);
     Respond(response);
   }
 

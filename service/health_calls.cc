@@ -32,7 +32,7 @@ class HealthCall : public CoreCall<core::BroadcastCore> {
   bool Serves(const std::string& service) {
     if (service == kEpochService) return node_.serves_epochs;
     // An operator needs these most when the others fail.
-    if (service == kAdminService || service == kHealthService) return true;
+    if (service == kAdminService || service == kMemberService || service == kHealthService) return true;
     if (service == kBroadcastService) return lane_.Current().ready().ok();
     return lane_.Current().status().ready.ok();
   }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <future>
+#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -113,6 +114,7 @@ class Lane final : Host<Core>, PeerLinks::User {
   bool FlushIfDue() {
     if (BootTime() < wake_at_) return false;
     wake_at_ = driver_.Flush();
+    links_.FollowMembers();
     return true;
   }
 
@@ -123,7 +125,7 @@ class Lane final : Host<Core>, PeerLinks::User {
     node_.store.Submit(std::move(write), [this, id] { loop_.Post([this, id] { input().OnSynced(id); }); });
   }
 
-  void Send(core::Slot to, typename Core::Outgoing message) override {
+  void Send(const std::string& to, typename Core::Outgoing message) override {
     const bool replaceable = Protocol::Replaceable(message);
     links_.Send(to, EncodePeerFrame(std::move(message)), replaceable);
   }
@@ -142,17 +144,18 @@ class Lane final : Host<Core>, PeerLinks::User {
   void OnStopped() override { stopped_.set_value(); }
 
   const core::Membership& membership() const override { return driver_.core().membership(); }
-  void OnLinkUp(core::Slot peer) override { input().OnLinkUp(peer); }
-  void OnLinkDown(core::Slot peer) override {
+  void OnLinkUp(const std::string& peer) override { input().OnLinkUp(peer); }
+  void OnLinkDown(const std::string& peer) override {
     if constexpr (std::is_same_v<Core, core::BroadcastCore>) input().core().OnLinkDown(peer);
   }
-  void OnPeerProgress(core::Slot from) override {
-    if constexpr (std::is_same_v<Core, core::BroadcastCore>) driver_.core().OnPeerProgress(from, Now());
+  void OnPeerProgress(const std::string& from) override {
+    if constexpr (std::is_same_v<Core, core::BroadcastCore>) driver_.OnPeerProgress(from);
   }
 
-  bool OnPeerFrame(core::Slot from, grpc::ByteBuffer& bytes) override {
+  bool OnPeerFrame(const std::string& from, grpc::ByteBuffer& bytes) override {
     if (!Decode(bytes, frame_) || !frame_.has_message()) return false;
-    input().OnPeerMessage(from, std::move(*frame_.mutable_message()));
+    if (links_.Believes(from, frame_.message().envelope()))
+      input().OnPeerMessage(from, std::move(*frame_.mutable_message()));
     return true;
   }
 

@@ -48,8 +48,9 @@ absl::Status CheckMemberName(const std::string& name) {
 
 absl::StatusOr<std::vector<Member>> ParseMembers(const std::string& text) {
   const std::vector<std::string> entries = SplitEntries(text);
-  if (entries.empty() || entries.size() > core::kMaxMembers) {
-    return Invalid("a cluster has 1 to ", core::kMaxMembers, " members, not ", entries.size());
+  if (entries.empty() || entries.size() > core::kSlots) {
+    return Invalid("a cluster has 1 to ", core::kMaxMembers, " members, and one more while one is replaced, not ",
+                   entries.size());
   }
   std::vector<Member> members;
   for (const std::string& entry : entries) {

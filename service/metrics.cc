@@ -185,7 +185,7 @@ void Metrics::Record(const core::EpochStatus& status) {
   Series& series = *series_;
   Set(series.epoch, status.epoch ? status.epoch->ts.value() : 0);
   Set(series.has_leader, status.epoch.has_value());
-  Set(series.is_leader, status.epoch && status.epoch->leader == series.config.self);
+  Set(series.is_leader, status.epoch && status.epoch->leader == series.config.name());
   series.lease_left.Set(std::max(0.0, Seconds(status.lease_left)));
   Follow(series.leader_changes, series.leader_changes_seen, status.leader_changes);
   series.control_recorded_at = BootTime();
@@ -202,7 +202,7 @@ void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams, s
     series.readiness = status.ready;
   }
   Set(series.waiting_calls, waiting_calls);
-  const core::MemberStatus& own = status.members[series.config.self];
+  const core::MemberStatus& own = status.members[status.self];
   Set(series.ready, status.ready.ok());
   Set(series.publishers, status.publishers);
   Set(series.subscribers, status.subscribers);
@@ -211,20 +211,20 @@ void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams, s
   Set(series.kept, own.kept_bytes);
   Set(series.disk_free, own.disk_free_bytes);
   Set(series.order_has_leader, static_cast<bool>(status.order.leader));
-  Set(series.order_is_leader, status.order.leader == series.config.self);
+  Set(series.order_is_leader, status.order.leader == status.self);
   Set(series.order_epoch, status.order.ts.value());
   Set(series.order_index, status.order.index.value());
   Set(series.unordered, status.order.unordered_bytes);
   Set(series.fences, status.order.fences);
   Set(series.named_cursors, status.order.named_cursors);
-  for (const core::Slot slot : series.config.everyone()) {
-    const std::string& name = series.config.NameOf(slot);
+  for (const core::Slot slot : status.configuration.everyone()) {
+    const std::string& name = status.configuration[slot].name;
     const core::MemberStatus& member = status.members[slot];
     for (const auto& [state, word] : kStateNames) {
       Set(series.state.Add({{"member", name}, {"state", word}}), member.state == state);
     }
     series.lag.Add({{"member", name}}).Set(member.lag_unknown ? std::nan("") : static_cast<double>(member.lag_bytes));
-    if (slot != series.config.self) Set(series.reachable.Add({{"member", name}}), own.reaches.contains(slot));
+    if (slot != status.self) Set(series.reachable.Add({{"member", name}}), own.reaches.contains(slot));
   }
 }
 

@@ -2,9 +2,12 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <future>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/storage/identity.h"
 #include "service/api_call.h"
 #include "service/chores.h"
@@ -68,6 +71,7 @@ class Boot {
     ServeBroadcasts(replicate_);
     ServeTable(replicate_, control_);
     ServeAdmin(replicate_, control_);
+    ServeMembers(replicate_);
     ServeHealth(replicate_, control_);
     replicate_.memory().Guard();
     const auto check_disk = [this] {
@@ -116,11 +120,26 @@ absl::Status CheckPorts(const NodeOptions& options) {
   return status;
 }
 
-void LogStart(const NodeOptions& options) {
+// The flags name the members only until the store has them.
+core::Configuration MembersOf(const NodeOptions& options, const persistence::Store& store) {
+  return core::StoredMembers(store.records(), core::Lane::kReplicate).value_or(options.config.members);
+}
+
+absl::Status CheckHasPeerPort(const NodeOptions& options, const core::Configuration& members) {
+  if (options.peer_listen || members.size() == 1) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("the data directory ", options.data_dir.string(),
+                                                    " belongs to a cluster of ", absl::StrJoin(members.names(), ", "),
+                                                    ". Give their addresses in --members"));
+}
+
+void LogStart(const NodeOptions& options, const core::Configuration& members) {
   spdlog::info("epochcast {} is {} of {}, with clients on {}, peers on {}, data in {}, and {}", EPOCHCAST_VERSION,
-               options.name(), options.config.NamesOf(options.config.everyone()), options.listen.ToString(),
+               options.name(), absl::StrJoin(members.names(), ", "), options.listen.ToString(),
                options.peer_listen ? options.peer_listen->ToString() : "no port", options.data_dir.string(),
                options.tls.empty() ? "no TLS" : "mutual TLS");
+  if (!std::ranges::is_permutation(members.names(), options.config.members.names())) {
+    spdlog::warn("--members names other members than the cluster has. Bring it up to date before the disk is replaced");
+  }
 }
 
 core::Config ForNewBoot(core::Config config) {
@@ -151,6 +170,7 @@ absl::Status Node::Run() {
   const auto store = persistence::Store::Open({options_.data_dir, options_.name(), options_.config.members.names(),
                                                [&](std::chrono::nanoseconds took) { metrics.ObserveSync(took); }});
   if (!store.ok()) return store.status();
+  can_listen.Update(CheckHasPeerPort(options_, MembersOf(options_, **store)));
   if (!can_listen.ok()) return can_listen;
   if (options_.metrics_listen) {
     if (absl::Status exposed = metrics.Expose(*options_.metrics_listen); !exposed.ok()) return exposed;
@@ -161,7 +181,7 @@ absl::Status Node::Run() {
   while (true) {
     const auto ports = Ports::Open(options_, security, memory);
     if (!ports.ok()) return ports.status();
-    LogStart(options_);
+    LogStart(options_, MembersOf(options_, **store));
     NodeContext node{options_,
                      ForNewBoot(options_.config),
                      security,

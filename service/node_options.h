@@ -14,10 +14,9 @@
 namespace epochcast::service {
 
 struct NodeOptions {
-  const std::string& name() const { return config.NameOf(config.self); }
+  const std::string& name() const { return config.name(); }
 
   core::Config config;  // The node fills in `boot_id`.
-  core::BySlot<Address> peer_addresses;
   std::filesystem::path data_dir;
   uint64_t disk_reserve = 256 * core::kMiB;
   uint64_t memory = kDefaultMemory;

@@ -1,9 +1,7 @@
 #include "service/peer_links.h"
 
-#include <algorithm>
-#include <functional>
+#include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/membership/handshake.h"
@@ -11,6 +9,7 @@
 #include "epochcast/internal/peer_service.pb.h"
 #include "service/clock.h"
 #include "service/codec.h"
+#include "service/members.h"
 #include "spdlog/spdlog.h"
 
 namespace epochcast::service {
@@ -39,34 +38,25 @@ constexpr size_t kMaxQueuedBytes = 32 * core::kMiB;
 // The frames of both lanes hold a Hello in the same way.
 using HelloFrame = internal::ControlFrame;
 
-// What the other end or gRPC said, as one printable line. gRPC wraps the cause in a preamble and its source files.
-std::string Summary(const absl::Status& status) {
-  constexpr size_t kLongest = 500;
-  std::string text(status.message().substr(0, std::min(status.message().find(" {"), kLongest)));
-  if (text.starts_with("failed to connect")) text.erase(0, text.rfind(": ") + 2);
-  std::ranges::replace_if(text, std::not_fn(absl::ascii_isprint), '?');
-  return text;
-}
-
 }  // namespace
 
 template <class Base>
 class PeerLinks::Link final : public Base {
  public:
-  Link(PeerLinks& links, Slot dialled) : Base(links.loop_), links_(links), end_{*this, dialled} {}
+  Link(PeerLinks& links, std::string dialled) : Base(links.loop_), links_(links), end_{*this, std::move(dialled)} {}
 
   End& Track() {
     links_.ends_.insert(&end_);
     this->loop_.After(kHandshakeTimeout, this->WhileOpen([this] {
-      if (!end_.peer) this->Cancel();
+      if (end_.peer.empty()) this->Cancel();
     }));
     return end_;
   }
 
  private:
-  void OnOpen() override { links_.OnOpen(end_.dialled ? end_ : Track()); }
+  void OnOpen() override { links_.OnOpen(end_.dialled.empty() ? Track() : end_); }
   void OnFrame(grpc::ByteBuffer& frame) override { links_.OnFrame(end_, frame); }
-  void OnReadsEnd() override { end_.dialled ? Base::OnReadsEnd() : this->Finish(absl::OkStatus()); }
+  void OnReadsEnd() override { end_.dialled.empty() ? this->Finish(absl::OkStatus()) : Base::OnReadsEnd(); }
   void OnClosed(const absl::Status& status) override { links_.OnClosed(end_, status); }
 
   PeerLinks& links_;
@@ -78,13 +68,36 @@ PeerLinks::PeerLinks(NodeContext& node, EventLoop& loop, std::string method, Use
 
 void PeerLinks::Start() {
   AcceptedStream::Listen(node_.ports.Find(kPeerService, method_), /*backlog=*/2,
-                         [this] { return std::make_shared<Link<AcceptedStream>>(*this, Slot()); });
-  for (const Slot peer : node_.config.peers()) DialAfter({}, peer);
+                         [this] { return std::make_shared<Link<AcceptedStream>>(*this, ""); });
+  FollowMembers();
   loop_.Every(kSilenceCheckPeriod, [this] { DropSilentLinks(); });
 }
 
-void PeerLinks::Send(Slot to, const grpc::ByteBuffer& frame, bool replaceable) {
-  End* link = peers_[to].link;
+// The link to a former member stays while that speaks on it, which is until it has heard of its removal.
+void PeerLinks::FollowMembers() {
+  const core::MemberList& members = user_.membership().members();
+  if (std::exchange(members_revision_, members.revision()) == members.revision()) return;
+  for (auto& [name, peer] : peers_) {
+    if (!config().SlotOf(name)) peer.address.reset();
+  }
+  const core::Configuration dialled = members.AsDialled();
+  for (const Slot slot : config().peers()) {
+    const absl::StatusOr<Address> address = ParseAddress(dialled[slot].address);
+    Peer& peer = peers_[dialled[slot].name];
+    if (!address.ok() || std::exchange(peer.address, *address) == *address) continue;
+    peer.dialler = {};
+    DialAfter({}, dialled[slot].name);
+  }
+}
+
+PeerLinks::Peer* PeerLinks::Find(const std::string& name) {
+  const auto found = peers_.find(name);
+  return found == peers_.end() ? nullptr : &found->second;
+}
+
+void PeerLinks::Send(const std::string& to, const grpc::ByteBuffer& frame, bool replaceable) {
+  const Peer* peer = Find(to);
+  End* link = peer == nullptr ? nullptr : peer->link;
   if (link == nullptr || link->stream.queued_bytes() >= kMaxQueuedBytes) return;
   if (replaceable || frame.Length() <= kPieceBytes) return link->stream.Write(frame, replaceable);
   for (const grpc::ByteBuffer& piece : CutIntoPieces(frame)) link->stream.Write(piece);
@@ -92,61 +105,88 @@ void PeerLinks::Send(Slot to, const grpc::ByteBuffer& frame, bool replaceable) {
 
 void PeerLinks::Finish() {
   finished_ = true;
-  for (End* end : ends_) end->peer ? end->stream.Finish(absl::OkStatus()) : end->stream.Cancel();
+  for (End* end : ends_) end->peer.empty() ? end->stream.Cancel() : end->stream.Finish(absl::OkStatus());
 }
 
 void PeerLinks::Cancel() {
   for (End* end : ends_) end->stream.Cancel();
 }
 
-void PeerLinks::DialAfter(core::Duration delay, Slot to) {
+// With TLS, clients have certificates of the same CA, and must not be able to name themselves members.
+bool PeerLinks::Believes(const std::string& sender, const internal::Envelope& envelope) {
+  if (node_.options.tls.empty() || Knows(sender)) return true;
+  const core::Membership& membership = user_.membership();
+  const bool in_cluster = static_cast<bool>(membership.roster().cluster());
+  if (in_cluster && envelope.members().version() <= membership.members().latest().version()) return true;
+  if (!in_cluster && config().peers().empty()) {
+    node_.give_up(absl::FailedPreconditionError(absl::StrCat(
+        sender, " says that ", config().name(), " is in a cluster with it. Name that cluster's members in --members")));
+  } else if (node_.complaints.IsNew(core::Quote(sender), "unknown")) {
+    spdlog::warn("{} is unknown here, so what it says of the members is ignored. If it is one, add it to --members",
+                 sender);
+  }
+  return false;
+}
+
+bool PeerLinks::Knows(const std::string& name) const {
+  const core::MemberList& members = user_.membership().members();
+  return members.latest().SlotOf(name) || members.given().SlotOf(name);
+}
+
+std::string PeerLinks::ReleaseOf(const std::string& member) const {
+  const auto found = peers_.find(member);
+  return member == config().name() ? EPOCHCAST_VERSION : found == peers_.end() ? "" : found->second.release;
+}
+
+void PeerLinks::DialAfter(core::Duration delay, const std::string& to) {
   if (std::exchange(peers_[to].will_dial, true)) return;
   loop_.After(delay, [this, to] {
-    peers_[to].will_dial = false;
-    if (!finished_ && peers_[to].link == nullptr && peers_[to].dial == nullptr) Dial(to);
+    Peer& peer = peers_[to];
+    peer.will_dial = false;
+    if (!finished_ && peer.address && peer.link == nullptr && peer.dial == nullptr) Dial(to, peer);
   });
 }
 
-void PeerLinks::Dial(Slot to) {
-  Peer& peer = peers_[to];
-  const Address& address = node_.options.peer_addresses[to];
-  const auto resolved = peer.resolver.Latest(address);
-  if (!resolved) return DialAfter(kLookUpPollPeriod, to);
-  if (!resolved->ok()) {
-    ReportFailedDial(to, resolved->status());
+void PeerLinks::Dial(const std::string& to, Peer& peer) {
+  const Dialler::Channel channel = peer.dialler.NewChannel(*peer.address, node_.security);
+  if (!channel) return DialAfter(kLookUpPollPeriod, to);
+  if (!channel->ok()) {
+    ReportFailedDial(to, *peer.address, channel->status());
     return DialAfter(kRedialDelay, to);
   }
-  const std::vector<Address>& choices = **resolved;
   const auto link = std::make_shared<Link<DialledStream>>(*this, to);
   peer.dial = &link->Track();
-  link->Dial(NewPeerChannel(address, choices[peer.failed_dials % choices.size()], node_.security),
-             absl::StrCat("/", kPeerService, "/", method_));
+  link->Dial(**channel, absl::StrCat("/", kPeerService, "/", method_));
 }
 
 void PeerLinks::DropSilentLinks() {
-  for (const Slot slot : node_.config.peers()) {
-    End* link = peers_[slot].link;
+  for (auto& [name, peer] : peers_) {
+    End* link = peer.link;
     if (link == nullptr || ++link->silent_checks <= kSilentChecksThatDrop) continue;
     // It may take long to close, if a write is stuck on it.
     link->stream.Cancel();
-    if (peers_[slot].dial == link) peers_[slot].dial = nullptr;
-    peers_[slot].link = nullptr;
-    DialAfter({}, slot);
+    if (peer.dial == link) peer.dial = nullptr;
+    peer.link = nullptr;
+    DialAfter({}, name);
   }
+  std::erase_if(peers_, [](const auto& entry) {
+    const Peer& peer = entry.second;
+    return !peer.address && peer.link == nullptr && peer.dial == nullptr;
+  });
 }
 
 void PeerLinks::OnOpen(End& end) {
   end.opened_at = BootTime();
   end.stream.Read();
   if (finished_) return end.stream.Cancel();
-  if (end.dialled) Greet(end, end.dialled);
+  if (!end.dialled.empty()) Greet(end, end.dialled);
 }
 
 void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
   end.silent_checks = 0;
-  if (!end.peer || peers_[end.peer].link != &end) {
+  if (const Peer* peer = Find(end.peer); peer == nullptr || peer->link != &end) {
     end.stream.ReadAfterTurn();
-    if (!end.peer && !end.stream.ending() && !finished_) OnHello(end, frame);
+    if (end.peer.empty() && !end.stream.ending() && !finished_) OnHello(end, frame);
     return;
   }
   const PieceJoiner::Result joined = end.pieces.Add(frame);
@@ -156,37 +196,46 @@ void PeerLinks::OnFrame(End& end, grpc::ByteBuffer& frame) {
   }
   end.stream.ReadAfterTurn();
   if (joined == PieceJoiner::Result::kMalformed || !user_.OnPeerFrame(end.peer, frame)) {
-    const std::string& name = node_.config.NameOf(end.peer);
-    Refuse(end, name,
-           absl::InvalidArgumentError(absl::StrCat(name, " sent a malformed message on its ", method_, " link")));
+    Refuse(end, end.peer,
+           absl::InvalidArgumentError(absl::StrCat(end.peer, " sent a malformed message on its ", method_, " link")));
   }
-  if (!node_.accepted && user_.membership().ReportOf(end.peer).serial_echo != 0) node_.accepted = true;
+  if (node_.accepted) return;
+  const Slot slot = config().SlotOf(end.peer);
+  if (slot && user_.membership().ReportOf(slot).serial_echo != 0) node_.accepted = true;
 }
 
 void PeerLinks::OnClosed(End& end, const absl::Status& status) {
   ends_.erase(&end);
-  const Slot slot = end.dialled ? end.dialled : end.peer;
-  if (!slot) return;
-  Peer& peer = peers_[slot];
-  if (peer.dial == &end) peer.dial = nullptr;
-  if (peer.link == &end) {
-    peer.link = nullptr;
-    user_.OnLinkDown(slot);
+  const std::string& name = end.dialled.empty() ? end.peer : end.dialled;
+  Peer* peer = Find(name);
+  if (peer == nullptr) return;
+  if (peer->dial == &end) peer->dial = nullptr;
+  if (peer->link == &end) {
+    peer->link = nullptr;
+    user_.OnLinkDown(name);
   }
-  if (peer.link != nullptr || finished_) return;
+  if (peer->link != nullptr || !peer->address || finished_) return;
 
-  if (!end.peer) ++peer.failed_dials;
-  if (!end.peer && !end.refused) {
-    ReportFailedDial(slot, status);
+  if (end.peer.empty()) peer->dialler.TryAnotherNext();
+  if (end.peer.empty() && !end.refused) {
+    ReportFailedDial(name, *peer->address, status);
     GiveUpIfSecond(end, status);
   }
-  const bool was_sound = end.peer && BootTime() - end.opened_at > kRedialDelay;
-  DialAfter(kRedialStagger * node_.config.self.value() + (was_sound ? milliseconds(0) : kRedialDelay), slot);
+  const bool was_sound = !end.peer.empty() && BootTime() - end.opened_at > kRedialDelay;
+  DialAfter(kRedialStagger * config().self.value() + (was_sound ? milliseconds(0) : kRedialDelay), name);
 }
 
-void PeerLinks::Greet(End& end, Slot to) {
+internal::Hello PeerLinks::HelloTo(const std::string& peer) const {
+  const core::Roster& roster = user_.membership().roster();
+  internal::Hello hello = core::MakeHello(config(), roster.cluster(), peer);
+  hello.set_release(EPOCHCAST_VERSION);
+  hello.set_restored(roster.founding().backup_id() != 0);
+  return hello;
+}
+
+void PeerLinks::Greet(End& end, const std::string& to) {
   HelloFrame frame;
-  *frame.mutable_hello() = core::MakeHello(node_.config, user_.membership().roster().cluster(), to);
+  *frame.mutable_hello() = HelloTo(to);
   end.stream.Write(Encode(frame));
 }
 
@@ -195,42 +244,53 @@ void PeerLinks::OnHello(End& end, grpc::ByteBuffer& frame) {
   if (!Decode(frame, first) || !first.has_hello()) {
     return Refuse(end, "", absl::InvalidArgumentError("a peer link did not open with a Hello"));
   }
-  const std::string claimed = end.dialled ? node_.config.NameOf(end.dialled) : first.hello().from();
+  const internal::Hello& hello = first.hello();
+  const bool dialled = !end.dialled.empty();
+  const std::string claimed = dialled ? end.dialled : hello.from();
   // The certificate comes first, since a refusal of the Hello tells about the cluster.
   absl::Status status = node_.security.CheckMember(end.stream.auth().get(), claimed);
-  const absl::StatusOr<Slot> from =
-      core::CheckHello(node_.config, user_.membership().roster().cluster(), first.hello());
-  status.Update(from.status());
-  if (status.ok() && first.hello().from() != claimed) {
+  if (status.ok() && !dialled && hello.asks_only()) {
+    if (!node_.options.tls.empty() && !Knows(claimed)) {
+      return end.stream.Finish(absl::PermissionDeniedError(
+          absl::StrCat(config().name(), " does not have ", core::Quote(claimed), " in its --members")));
+    }
+    Greet(end, claimed);
+    return end.stream.Finish(absl::OkStatus());
+  }
+  status.Update(core::CheckHello(config(), user_.membership().roster().cluster(), hello));
+  status.Update(CheckMemberName(claimed));
+  if (status.ok() && hello.from() != claimed) {
     status = absl::FailedPreconditionError(
-        absl::StrCat(first.hello().from(), " answered at the address of ", claimed, "; check --members"));
+        absl::StrCat(core::Quote(hello.from()), " answered at the address of ", claimed, "; check --members"));
   }
   if (!status.ok()) return Refuse(end, core::Quote(claimed), status);
 
-  end.boot = core::BootId(first.hello().boot_id());
-  if (TurnAwayRival(end, *from)) return;
-  if (end.dialled) {
-    if (peers_[*from].dial == &end) Adopt(end, *from);
-  } else if (OwnDialWins(*from)) {
+  end.boot = core::BootId(hello.boot_id());
+  if (TurnAwayRival(end, claimed)) return;
+  if (dialled) {
+    if (peers_[claimed].dial == &end) Adopt(end, hello);
+  } else if (OwnDialWins(claimed)) {
     end.stream.Finish(absl::AlreadyExistsError("the dials crossed"));
   } else {
-    Greet(end, *from);
-    Adopt(end, *from);
+    Greet(end, claimed);
+    Adopt(end, hello);
   }
 }
 
-bool PeerLinks::OwnDialWins(Slot peer) const {
-  const End* dial = peers_[peer].dial;
-  return node_.config.self < peer && dial != nullptr && BootTime() - dial->opened_at < kCrossingTime;
+bool PeerLinks::OwnDialWins(const std::string& name) {
+  const End* dial = peers_[name].dial;
+  return config().name() < name && dial != nullptr && BootTime() - dial->opened_at < kCrossingTime;
 }
 
 // Two processes under one name would otherwise take the link from each other for ever. It belongs to the boot that the
 // core knows, and not to whoever came first.
-bool PeerLinks::TurnAwayRival(End& end, Slot from) {
+bool PeerLinks::TurnAwayRival(End& end, const std::string& name) {
   const core::Membership& membership = user_.membership();
+  const Slot from = config().SlotOf(name);
+  End* link = peers_[name].link;
+  if (!from || link == nullptr) return false;
   const core::BootId known = membership.roster().BootOf(from);
-  End* link = peers_[from].link;
-  if (link == nullptr || end.boot == link->boot || end.boot == known) return false;
+  if (end.boot == link->boot || end.boot == known) return false;
   const bool listened_to = link->boot == known && membership.hears().contains(from);
   if (!listened_to && BootTime() >= link->opened_at + kIntroductionTime) return false;
 
@@ -239,9 +299,8 @@ bool PeerLinks::TurnAwayRival(End& end, Slot from) {
   if (link->rivals.size() > kMostRivals) link->rivals.clear();
   const uint64_t question = link->rivals.try_emplace(end.boot, membership.next_serial()).first->second;
   if (listened_to && membership.ReportOf(from).serial_echo >= question) {
-    const std::string name = core::Quote(node_.config.NameOf(from));
-    Refuse(end, name,
-           absl::FailedPreconditionError(absl::StrCat(node_.options.name(), " refuses ", name, kNameIsTaken)));
+    Refuse(end, core::Quote(name),
+           absl::FailedPreconditionError(absl::StrCat(config().name(), " refuses ", core::Quote(name), kNameIsTaken)));
   } else {
     end.stream.Finish(absl::AlreadyExistsError("the last link is still open"));
   }
@@ -251,19 +310,20 @@ bool PeerLinks::TurnAwayRival(End& end, Slot from) {
 // A second process that waited for a gap would, on a copy of the first one's data, pass for its next boot.
 void PeerLinks::GiveUpIfSecond(const End& dial, const absl::Status& status) {
   if (node_.accepted || !absl::IsFailedPrecondition(status) || !absl::EndsWith(status.message(), kNameIsTaken)) return;
-  if (!node_.security.CheckMember(dial.stream.auth().get(), node_.config.NameOf(dial.dialled)).ok()) return;
+  if (!node_.security.CheckMember(dial.stream.auth().get(), dial.dialled).ok()) return;
   node_.give_up(absl::FailedPreconditionError(Summary(status)));
 }
 
-void PeerLinks::Adopt(End& end, Slot from) {
-  Peer& peer = peers_[from];
+void PeerLinks::Adopt(End& end, const internal::Hello& hello) {
+  constexpr size_t kLongestRelease = 64;
+  const std::string& name = end.peer = hello.from();
+  Peer& peer = peers_[name];
   if (peer.link != nullptr) peer.link->stream.Cancel();
   if (peer.dial != nullptr && peer.dial != &end) std::exchange(peer.dial, nullptr)->stream.Cancel();
   peer.link = &end;
-  end.peer = from;
-  const std::string& name = node_.config.NameOf(from);
+  peer.release = hello.release().size() <= kLongestRelease ? hello.release() : "";
   if (node_.complaints.Forget(core::Quote(name))) spdlog::info("connected to {}", name);
-  user_.OnLinkUp(from);
+  user_.OnLinkUp(name);
 }
 
 void PeerLinks::Refuse(End& end, const std::string& who, const absl::Status& cause) {
@@ -272,27 +332,17 @@ void PeerLinks::Refuse(End& end, const std::string& who, const absl::Status& cau
   const std::string text(cause.message());
   if (node_.complaints.IsNew(who, text)) spdlog::error("{}", text);
   end.stream.Finish(cause);
-  if (end.dialled) end.stream.Cancel();
+  if (!end.dialled.empty()) end.stream.Cancel();
 }
 
-void PeerLinks::ReportFailedDial(Slot to, const absl::Status& status) {
+void PeerLinks::ReportFailedDial(const std::string& to, const Address& address, const absl::Status& status) {
   if (absl::IsAlreadyExists(status)) return;
-  const std::string& name = node_.config.NameOf(to);
-  const std::string address = node_.options.peer_addresses[to].ToString();
+  const std::string cause = ExplainFailedDial(status);
+  if (!node_.complaints.IsNew(core::Quote(to), cause)) return;
   if (absl::IsFailedPrecondition(status) || absl::IsPermissionDenied(status)) {
-    if (node_.complaints.IsNew(core::Quote(name), Summary(status))) {
-      spdlog::error("refused at {}, the address of {}: {}", address, name, Summary(status));
-    }
-    return;
-  }
-  const std::string cause = absl::IsCancelled(status)       ? "no member answers"
-                            : absl::IsUnimplemented(status) ? "that is not a peer port; check --members"
-                                                            : Summary(status);
-  if (node_.complaints.IsNew(core::Quote(name), cause)) {
-    // A closed socket is all that gRPC sees when the other end refuses the TLS handshake, or expects one.
-    const bool maybe_tls = cause == "Socket closed" || absl::StrContains(cause, "SSL");
-    spdlog::warn("cannot connect to {} at {}: {}{}", name, address, cause,
-                 maybe_tls ? ". If it is running, check that both nodes use TLS with one CA, or neither does" : "");
+    spdlog::error("refused at {}, the address of {}: {}", address.ToString(), to, cause);
+  } else {
+    spdlog::warn("cannot connect to {} at {}: {}", to, address.ToString(), cause);
   }
 }
 

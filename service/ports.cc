@@ -143,7 +143,7 @@ absl::StatusOr<std::unique_ptr<Ports>> Ports::Open(const NodeOptions& options, c
   Configure(clients, kClientPortSettings);
   clients.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, static_cast<int>(memory.window_bytes()));
   clients.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kReflectionThreads));
-  for (const char* name : {kAdminService, kBroadcastService, kEpochService, kHealthService}) {
+  for (const char* name : {kAdminService, kBroadcastService, kEpochService, kHealthService, kMemberService}) {
     ports->Register(name, clients);
   }
   const Acceptor client_acceptor = AcceptorOf(clients, security);

@@ -59,6 +59,7 @@ inline constexpr char kAdminService[] = "epochcast.v1.AdminService";
 inline constexpr char kBroadcastService[] = "epochcast.v1.BroadcastService";
 inline constexpr char kEpochService[] = "epochcast.v1.EpochService";
 inline constexpr char kHealthService[] = "grpc.health.v1.Health";
+inline constexpr char kMemberService[] = "epochcast.v1.MemberService";
 inline constexpr char kPeerService[] = "epochcast.internal.PeerService";
 
 // A channel with a connection of its own to `resolved`, one of the numeric addresses that `address` stands for.

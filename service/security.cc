@@ -60,7 +60,7 @@ CertificateNames NamesIn(BIO* pem) {
 
 absl::Status CheckOwnCertificate(const NodeOptions& options) {
   if (options.tls.empty()) return absl::OkStatus();
-  if (absl::Status sound = CheckTlsFiles(options.tls); !sound.ok() || options.config.peers().empty()) return sound;
+  if (absl::Status sound = CheckTlsFiles(options.tls); !sound.ok() || !options.peer_listen) return sound;
   const CertificateNames names = NamesIn(BIO_new_file(options.tls.cert.c_str(), "r"));
   if (Has(names, options.name())) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat("the TLS certificate ", options.tls.cert, " names ", Listed(names),

@@ -46,17 +46,38 @@ BroadcastCore::BroadcastCore(Config config, const KeyValueReader& store, Moment 
       operator_calls_(config_, membership_.writes(), logs_, order_, locator_, floor_, rounds_),
       next_note_(moment.now + config_.lease) {}
 
-void BroadcastCore::OnPeerMessage(Slot from, Incoming&& message, Moment moment) {
-  replication_.Receive(from, std::move(message), moment.now, out_);
+void BroadcastCore::OnPeerMessage(const std::string& sender, Incoming&& message, Moment moment) {
+  const Slot from = membership_.Introduce(sender, message.envelope(), out_);
+  Reconfigure();
+  if (from) replication_.Receive(from, std::move(message), moment.now, out_);
 }
 
-void BroadcastCore::OnPeerProgress(Slot from, Moment moment) {
+void BroadcastCore::OnPeerProgress(const std::string& sender, Moment moment) {
+  const Slot from = config_.SlotOf(sender);
+  if (!from) return;
   membership_.KeepHearing(from, moment.now);
   order_.KeepHearing(from, moment.now);
   replication_.OnPeerProgress(from, moment.now);
 }
 
-void BroadcastCore::OnLinkUp(Slot peer) { membership_.Owe(SlotSet::Of(peer)); }
+void BroadcastCore::OnLinkDown(const std::string& peer) {
+  if (const Slot slot = config_.SlotOf(peer)) order_.OnLinkDown(slot);
+}
+
+void BroadcastCore::OnOtherLane(const LaneReport& report) {
+  membership_.OnOtherLane(report, out_);
+  Reconfigure();
+}
+
+void BroadcastCore::Reconfigure() {
+  const std::optional<Membership::Change> change = membership_.TakeChange();
+  if (!change) return;
+  for (const Slot slot : change->gone) replication_.Forget(slot);
+  // What these accepted could be a majority now, and have been overruled by one that it does not meet.
+  for (const Slot slot : change->outdated) order_.Forget(slot);
+  rounds_.Restart();
+  replication_.ReviewAll();
+}
 
 void BroadcastCore::OnSynced(WriteId id, Moment /*moment*/) {
   membership_.OnSynced(id);
@@ -80,6 +101,7 @@ void BroadcastCore::OnDiskSpace(uint64_t free_bytes, uint64_t reserve_bytes) {
 void BroadcastCore::Stop(Moment /*moment*/) {
   stopping_ = true;
   EndAllCalls(CheckServing());
+  member_calls_.EndAll(CheckServing(), out_);
 }
 
 void BroadcastCore::EndAllCalls(const absl::Status& status) {
@@ -95,10 +117,12 @@ BroadcastEffects BroadcastCore::Poll(Moment moment) {
   membership_.OnWallClock(moment.wall_micros);
   Refresh(moment.now);
   Deliver(moment);
+  member_calls_.Step(now_, out_);
   ServeClients(moment);
   Erase(moment);
   Learn();
   NoteReadiness();
+  membership_.TellOtherLane(out_);
   Record();
 
   replication_.SetCondition({listening(), room_, disk_free_bytes_, logs_.kept_bytes(), logs_.settled_bytes()});
@@ -119,8 +143,28 @@ void BroadcastCore::Deliver(Moment moment) {
   if (logs_.Settle()) out_.WakeBy(now_);
   round_ended_ |= rounds_.Step(now_, out_);
   const bool keeps_up = replication_.pace().keeps_up() && room_ != internal::ROOM_NONE;
-  order_.Step({wants_order(), keeps_up, floor_.index(), moment}, out_);
+  order_.Step({wants_order(), keeps_up, floor_.index(), moment, keeps_up && IsLevel()}, out_);
   floor_.Review(out_.write);
+  if (const std::optional<Configuration> members = order_.TakeDecidedMembers()) {
+    membership_.Adopt(*members, out_);
+    Reconfigure();
+    Refresh(now_);
+    out_.WakeBy(now_);
+  }
+}
+
+// Once a newcomer votes, acknowledgements may wait for it. Under a load that leaves it no slack, keeping up must do.
+bool BroadcastCore::IsLevel() {
+  if (!config_.members.newcomers().contains(config_.self) || !membership_.roster().cluster()) {
+    newcomer_round_.reset();
+    keeping_up_since_ = kNever;
+    return false;
+  }
+  if (!newcomer_round_) newcomer_round_ = rounds_.Start();
+  if (!order_.Covers(*newcomer_round_)) return false;
+  keeping_up_since_ = std::min(keeping_up_since_, now_);
+  return replication_.pace().level_with() >= now_ - config_.heartbeat() / 2 ||
+         now_ >= keeping_up_since_ + 4 * config_.lease;
 }
 
 void BroadcastCore::ServeClients(Moment moment) {
@@ -179,7 +223,7 @@ void BroadcastCore::Erase(Moment moment) {
 // A learner votes once it has all that the others held after the last of them shut out its old store, and has caught up
 // with what came since.
 void BroadcastCore::Learn() {
-  if (!membership_.roster().learning()) return;
+  if (!membership_.recovering()) return;
   if (!membership_.LearnerHasCensus(now_)) {
     order_.StopLearning();
     return learning_target_.reset();
@@ -194,7 +238,7 @@ void BroadcastCore::Learn() {
   const auto holds = [&](Position end) { return logs_[end.origin].synced.seq >= end.seq; };
   const Pace& pace = replication_.pace();
   if (!std::ranges::all_of(*learning_target_, holds) || !pace.keeps_up() || pace.level_with() < census_at_) return;
-  if (order_.Learn(census, /*on_trust=*/!membership_.left_out().empty(), out_)) {
+  if (order_.Learn(census, membership_.on_trust(), out_)) {
     membership_.roster().BecomeVoter(out_);
   }
 }
@@ -232,7 +276,7 @@ bool BroadcastCore::listening() const {
 
 bool BroadcastCore::wants_order() const {
   return subscribers_.any_waits_for_order() || publishers_.waiting_for_order() || !table_calls_.empty() ||
-         !operator_calls_.empty();
+         !operator_calls_.empty() || !member_calls_.empty();
 }
 
 void BroadcastCore::Handle(CallId call, Publish& publish) {
@@ -271,7 +315,13 @@ void BroadcastCore::Handle(CallId call, ListCursors /*list*/) {
   Open(call, [&] { return table_calls_.Open(call, RowKind::kCursor); });
 }
 
+void BroadcastCore::Handle(CallId call, ChangeMember& change) {
+  absl::Status status = stopping_ ? CheckServing() : member_calls_.Open(call, std::move(change));
+  if (!status.ok()) out_.Indicate(call, Ended{std::move(status)});
+}
+
 void BroadcastCore::Handle(CallId call, Close /*close*/) {
+  member_calls_.Close(call);
   publishers_.Close(call);
   subscribers_.Close(call);
   table_calls_.Close(call);
@@ -285,7 +335,7 @@ void BroadcastCore::Open(CallId call, absl::FunctionRef<absl::Status()> open) {
 }
 
 absl::Status BroadcastCore::CheckServing() const {
-  if (stopping_) return absl::UnavailableError(absl::StrCat(config_.NameOf(config_.self), " is stopping"));
+  if (stopping_) return absl::UnavailableError(absl::StrCat(config_.name(), " is stopping"));
   absl::Status status = membership_.CheckVoter();
   if (!membership_.roster().learning() || !replication_.behind()) return status;
   return absl::UnavailableError(absl::StrCat(status.message(), ": ", logs_.kept_bytes() / kMiB, " MiB done, ",
@@ -300,8 +350,7 @@ absl::Status BroadcastCore::CheckConnected() const {
 // Whether what the cluster delivers will also be delivered here.
 absl::Status BroadcastCore::CheckFollowing() const {
   if (room_ != internal::ROOM_NONE || !replication_.behind()) return CheckConnected();
-  return absl::UnavailableError(
-      absl::StrCat("the disk of ", config_.NameOf(config_.self), " is full, and it has fallen behind"));
+  return absl::UnavailableError(absl::StrCat("the disk of ", config_.name(), " is full, and it has fallen behind"));
 }
 
 // A node that is eras behind could take a retry for a new message, and what it has stored may turn out stale.
@@ -309,8 +358,7 @@ absl::Status BroadcastCore::CheckPublishing() const {
   if (!MayTurnStale(order_.prefix().era.number(), order_.horizon()) && !order_.Doubts(own_log_.origin())) {
     return CheckConnected();
   }
-  return absl::UnavailableError(
-      absl::StrCat(config_.NameOf(config_.self), " has been away for hours, and is catching up"));
+  return absl::UnavailableError(absl::StrCat(config_.name(), " has been away for hours, and is catching up"));
 }
 
 absl::Status BroadcastCore::CheckRoom() const {
@@ -355,6 +403,8 @@ std::vector<CursorInfo> BroadcastCore::NamedCursors(int64_t wall_micros) const {
 BroadcastStatus BroadcastCore::status() const {
   BroadcastStatus status{
       .ready = ready(),
+      .configuration = membership_.members().removed() ? config_.members : membership_.members().AsDialled(),
+      .self = config_.self,
       .origins = logs_.all().size(),
       .publishers = publishers_.size(),
       .subscribers = subscribers_.size(),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/broadcast/calls.h"
@@ -18,6 +19,7 @@
 #include "core/broadcast/status.h"
 #include "core/config.h"
 #include "core/membership/membership.h"
+#include "core/order/member_calls.h"
 
 namespace epochcast::core {
 
@@ -34,13 +36,13 @@ class BroadcastCore {
   BroadcastCore(Config config, const KeyValueReader& store, Moment moment);
   BroadcastCore(const BroadcastCore&) = delete;
 
-  void OnPeerMessage(Slot from, Incoming&& message, Moment moment);
+  void OnPeerMessage(const std::string& sender, Incoming&& message, Moment moment);
   // Part of a message has come, which a slow link may take more than a lease to finish.
-  void OnPeerProgress(Slot from, Moment moment);
-  void OnLinkUp(Slot peer);
+  void OnPeerProgress(const std::string& sender, Moment moment);
+  void OnLinkUp(const std::string& peer) { membership_.OnLinkUp(peer); }
   // The connection has closed. This is only a hint, which spares the order the wait for silence.
-  void OnLinkDown(Slot peer) { order_.OnLinkDown(peer); }
-  void OnOtherLane(const LaneReport& report) { membership_.OnOtherLane(report); }
+  void OnLinkDown(const std::string& peer);
+  void OnOtherLane(const LaneReport& report);
   // Every write through `id` is synced.
   void OnSynced(WriteId id, Moment moment);
   void OnRequest(CallId call, Request&& request, Moment moment);
@@ -71,6 +73,8 @@ class BroadcastCore {
   void Handle(CallId call, ChangeTable& change);
   void Handle(CallId call, ListFences);
   void Handle(CallId call, ListCursors);
+  void Handle(CallId call, ChangeMember& change);
+  void Handle(CallId call, Vetted /*vetted*/) { member_calls_.OnVetted(call); }
   void Handle(CallId call, Close);
   // Ends the call if the node does not serve, and otherwise with the error of `open`, if any.
   void Open(CallId call, absl::FunctionRef<absl::Status()> open);
@@ -82,6 +86,7 @@ class BroadcastCore {
   absl::Status CheckRoom() const;
 
   void EndAllCalls(const absl::Status& status);
+  void Reconfigure();
   void Refresh(Instant now);
   void Deliver(Moment moment);
   void ServeClients(Moment moment);
@@ -91,12 +96,13 @@ class BroadcastCore {
   void Record();
   void NoteReadiness();
   bool established();
+  bool IsLevel();
   bool waits_for_deliveries() const;
   bool listening() const;
   bool wants_order() const;
   uint64_t LagBytes(Slot member) const;
 
-  const Config config_;
+  Config config_;
   BroadcastEffects out_;
   Instant now_;
   Membership membership_;
@@ -117,6 +123,7 @@ class BroadcastCore {
   Subscribers subscribers_;
   TableCalls table_calls_;
   OperatorCalls operator_calls_;
+  MemberCalls member_calls_{config_, membership_, order_, rounds_};
 
   internal::Room room_ = internal::ROOM_UNSPECIFIED;
   uint64_t disk_free_bytes_ = 0;
@@ -130,6 +137,8 @@ class BroadcastCore {
   Instant records_due_ = kLongAgo;
   std::optional<Frontier> learning_target_;
   Instant census_at_;
+  CatchUpRounds::Ticket newcomer_round_;
+  Instant keeping_up_since_ = kNever;
 
   std::optional<absl::Status> noted_readiness_;
   Instant next_note_;

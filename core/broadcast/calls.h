@@ -73,14 +73,23 @@ struct ChangeTable {
   std::string cursor;  // To set a cursor, any `from`.
   Index generation;
   std::string fence;
+  bool must_exist = false;  // Otherwise the call ends NOT_FOUND, and changes nothing.
 };
 
 // Each opens a call that gets one list, and another after each NextPage, until it ends.
 struct ListFences {};
 struct ListCursors {};
 
-using BroadcastRequest =
-    std::variant<Publish, Subscribe, NextPage, Trim, CatchUp, ChangeTable, ListFences, ListCursors, Close>;
+// Opens a call that gets MemberProgress whenever that changes, and ends OK once the change is complete.
+struct ChangeMember {
+  std::string name;
+  std::string address;  // Empty for a removal.
+};
+// Answers `wants_vetting`: the newcomer is at its address, and can join.
+struct Vetted {};
+
+using BroadcastRequest = std::variant<Publish, Subscribe, NextPage, Trim, CatchUp, ChangeTable, ListFences, ListCursors,
+                                      ChangeMember, Vetted, Close>;
 
 // The next `count` messages of a call. They lie at `first` and up.
 struct Acknowledgement {
@@ -136,11 +145,20 @@ struct CursorInfo {
   int64_t margin = 0;
 };
 
+struct MemberProgress {
+  bool operator==(const MemberProgress&) const = default;
+
+  std::string waiting_for;  // Empty in the last one.
+  bool wants_vetting = false;
+  bool unchanged = false;
+  uint64_t version = 0;  // Of the configuration.
+};
+
 // The payload of an OUT_OF_RANGE status that holds the oldest cursor.
 inline constexpr char kOldestCursor[] = "epochcast-oldest-cursor";
 
-using BroadcastIndication =
-    std::variant<Acknowledged, WantsMore, Page, Raised, std::vector<FenceInfo>, std::vector<CursorInfo>, Ended>;
+using BroadcastIndication = std::variant<Acknowledged, WantsMore, Page, Raised, std::vector<FenceInfo>,
+                                         std::vector<CursorInfo>, MemberProgress, Ended>;
 
 // A message whose `batches` are kept apart, so that peers and the store share them.
 struct OutgoingReplication {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
+#include "core/configuration.h"
 #include "core/ids.h"
 #include "core/order/entry.h"
 
@@ -31,6 +32,9 @@ struct OrderStatus {
 
 struct BroadcastStatus {
   absl::Status ready;  // What a broadcast would be refused with, or else what Readiness objects to.
+  // With the addresses that this node dials. A node that was removed has only itself.
+  Configuration configuration;
+  Slot self;
   BySlot<MemberStatus> members;
   size_t origins = 0;
   size_t publishers = 0;

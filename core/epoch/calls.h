@@ -33,7 +33,7 @@ struct Epoch {
   bool operator==(const Epoch&) const = default;
 
   EpochTs ts;
-  Slot leader;
+  std::string leader;  // By name, since its slot may pass to another.
   std::string holder;  // Empty but in a named election.
 };
 

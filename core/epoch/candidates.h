@@ -45,6 +45,7 @@ class Candidates {
   std::optional<Grant> Answer(Candidate& candidate, const std::optional<Lease>& lease);
   // Tells the holder that the node is stopping, and grants no more.
   void Stop(EpochEffects& out);
+  void Resume() { stopping_ = false; }
 
   static bool IsAwake(const Candidate& candidate, Instant now);
   bool Holds(const Candidate& candidate, Instant now) const;

@@ -37,10 +37,41 @@ void Election::CopyFromPeers(const ClusterView& view, Write& out) {
   Store(view, out);
 }
 
+Duration Election::RaiseToPeers(SlotSet peers, EpochTs their_forgotten) {
+  Duration longest = record_.lease;
+  for (const Slot peer : peers) {
+    raised_ts_ = std::max(raised_ts_, peers_[peer] ? peers_[peer]->last_ts : their_forgotten);
+    longest = std::max(longest, StanceOf(peer).lease);
+  }
+  return longest;
+}
+
+void Election::Raise(const ClusterView& view, Write& out) {
+  if (!raising() || writing()) return;
+  Reached(RarePath::kTimestampHandedOver);
+  // This node counts itself for its own offer, as no follower would from now on.
+  if (offer_ && !offer_->held && offer_->offer.moves == 0) Release();
+  record_.last_ts = raised_ts_;
+  Store(view, out);
+}
+
+void Election::Vacate(SlotSet slots, const ClusterView& view) {
+  // The host has had the echo of its last heartbeat.
+  if (const Slot host = promise_.host().leader; slots.contains(host) && std::exchange(renewing_, false)) {
+    promise_.Extend(view.peers[host].current_at + record_.lease);
+  }
+  for (const Slot slot : SlotSet::All()) {
+    std::optional<Stance>& stance = peers_[slot];
+    if (slots.contains(slot)) stance.reset();
+    if (stance && stance->sighting && slots.contains(stance->sighting->leader)) stance->sighting.reset();
+  }
+}
+
 EpochTs Election::Fold(Write& out) {
   if (std::exchange(stored_, false)) out.Erase(key_);
   const EpochTs last_ts = record_.last_ts;
   record_ = synced_ = {};
+  raised_ts_ = {};
   promise_.Begin({});
   stance_ = {};
   return last_ts;
@@ -72,6 +103,7 @@ void Election::Step(const ClusterView& view, const Bid* bid, Forgotten forgotten
     written_ = {};
   }
   ReviewOffer(view, bid);
+  Raise(view, out);
   ReviewPromise(view);
   if (bid != nullptr && bid->move && !offer_) OfferMove(view, *bid, out);
 

@@ -48,10 +48,19 @@ class Election {
   void StartAbove(EpochTs ts);
   // For a learner: takes over whatever its lost disk may have promised.
   void CopyFromPeers(const ClusterView& view, Write& out);
+  // Takes over the highest timestamp of `peers` at the next step. Returns the longest lease that they or this node
+  // store.
+  Duration RaiseToPeers(SlotSet peers, EpochTs their_forgotten);
+  bool raising() const { return record_.last_ts < raised_ts_; }
+  // Forgets the members that had these slots. `view` must still describe them.
+  void Vacate(SlotSet slots, const ClusterView& view);
   // Erases the election from the store, and returns the timestamp that the node must go on remembering.
   EpochTs Fold(Write& out);
 
   void SetStance(Slot peer, std::optional<Stance> stance);
+  void ForgetAcknowledgement(Slot peer) {
+    if (peers_[peer]) peers_[peer]->acknowledged = {};
+  }
   const Stance& StanceOf(Slot peer) const;
   // An equal value that the election already has, or else this one. Values may be large, and rarely differ.
   Holder Share(Holder value);
@@ -110,6 +119,7 @@ class Election {
   bool Bound(const ClusterView& view) { return Before(promise_.until(), view) || offer_; }
   bool promise_synced() const { return synced_.promised == record_.promised; }
 
+  void Raise(const ClusterView& view, Write& out);
   void ReviewOffer(const ClusterView& view, const Bid* bid);
   void CountAcknowledgements(const ClusterView& view);
   void ReviewPromise(const ClusterView& view);
@@ -141,6 +151,7 @@ class Election {
   std::optional<OwnOffer> offer_;
   Ticket last_move_;
   EpochTs over_ts_;
+  EpochTs raised_ts_;
 
   Stance stance_;
   std::optional<Sighting> shown_;

@@ -36,21 +36,41 @@ TableFeed::Arrival ElectionTable::Receive(Slot from, const internal::Heartbeat& 
   const TableFeed::Arrival arrival = feed_.Receive(from, heartbeat);
   if (!arrival.usable) return arrival;
   peers_forgotten_ts_ = std::max(peers_forgotten_ts_, EpochTs(heartbeat.forgotten_ts()));
-  if (arrival.afresh) ClearStances(from);
-  if (!arrival.news) return arrival;
-
-  for (const std::string& name : heartbeat.piece().removed()) {
-    if (const auto found = elections_.find(name); found != elections_.end()) {
-      found->second.election.SetStance(from, std::nullopt);
-      Queue(found->second);
+  if (arrival.afresh) DoubtStances(from);
+  if (arrival.news) {
+    for (const std::string& name : heartbeat.piece().removed()) {
+      if (const auto found = elections_.find(name); found != elections_.end()) DropStance(from, found->second);
+    }
+    for (const internal::ElectionEntry& entry : heartbeat.piece().elections()) Apply(from, entry);
+  }
+  if (resending_.contains(from) && !heartbeat.piece().more()) {
+    resending_.erase(from);
+    for (auto& [name, hosted] : elections_) {
+      if (hosted.doubted.contains(from)) DropStance(from, hosted);
     }
   }
-  for (const internal::ElectionEntry& entry : heartbeat.piece().elections()) Apply(from, entry);
   return arrival;
+}
+
+// The peer sends its table afresh, in pieces. Dropping its stances now would hide its holders from watchers until their
+// pieces come. But its echoes no longer vouch for what they acknowledge.
+void ElectionTable::DoubtStances(Slot peer) {
+  resending_.insert(peer);
+  for (auto& [name, hosted] : elections_) {
+    hosted.doubted.insert(peer);
+    hosted.election.ForgetAcknowledgement(peer);
+  }
+}
+
+void ElectionTable::DropStance(Slot peer, HostedElection& hosted) {
+  hosted.doubted.erase(peer);
+  hosted.election.SetStance(peer, std::nullopt);
+  Queue(hosted);
 }
 
 void ElectionTable::Apply(Slot from, const internal::ElectionEntry& entry) {
   HostedElection& hosted = Open(entry.name());
+  hosted.doubted.erase(from);
   Stance stance = Stance::FromEntry(entry, config_.everyone());
   if (entry.same_holders()) {
     const Stance& before = hosted.election.StanceOf(from);
@@ -71,13 +91,8 @@ void ElectionTable::Forget(Slot peer, const ClusterView& view, EpochEffects& out
   // First with its stances, so that leases get the benefit of its last echo.
   StepDue(/*all=*/true, view, out);
   feed_.Forget(peer);
-  ClearStances(peer);
-  StepDue(/*all=*/true, view, out);
-}
-
-void ElectionTable::ClearStances(Slot peer) {
   for (auto& [name, hosted] : elections_) hosted.election.SetStance(peer, std::nullopt);
-  next_sweep_ = kLongAgo;
+  StepDue(/*all=*/true, view, out);
 }
 
 void ElectionTable::CopyFromPeers(const ClusterView& view, EpochTs floor, EpochEffects& out) {
@@ -89,6 +104,28 @@ void ElectionTable::CopyFromPeers(const ClusterView& view, EpochTs floor, EpochE
     Publish(hosted);
   }
   next_sweep_ = kLongAgo;
+}
+
+Duration ElectionTable::RaiseToPeersTimestamps(SlotSet peers, Write& out) {
+  if (peers_forgotten_ts_ > forgotten_ts_) {
+    forgotten_ts_ = peers_forgotten_ts_;
+    PutNumber(keys::Kind::kForgottenTs, forgotten_ts_.value(), out);
+  }
+  Duration longest{};
+  for (auto& [name, hosted] : elections_) {
+    longest = std::max(longest, hosted.election.RaiseToPeers(peers, name.empty() ? EpochTs() : peers_forgotten_ts_));
+  }
+  next_sweep_ = kLongAgo;
+  return longest;
+}
+
+bool ElectionTable::HasRecordedPeersTimestamps() const {
+  return std::ranges::none_of(elections_, [](const auto& entry) { return entry.second.election.raising(); });
+}
+
+void ElectionTable::Vacate(SlotSet slots, const ClusterView& view) {
+  for (const Slot slot : slots) feed_.Forget(slot);
+  for (auto& [name, hosted] : elections_) hosted.election.Vacate(slots, view);
 }
 
 HostedElection& ElectionTable::Open(const std::string& name) {
@@ -113,9 +150,8 @@ ElectionPage ElectionTable::List(const std::string& after, SlotSet heard) const 
     const Election& election = hosted.election;
     ElectionPage::Entry entry{hosted.name, hosted.watchers.shown(), {}, election.stance().clients};
     for (const Slot peer : heard) entry.candidates += election.StanceOf(peer).clients;
-    if (entry.epoch) {
-      entry.ttl =
-          (entry.epoch->leader == config_.self ? election.stance() : election.StanceOf(entry.epoch->leader)).lease;
+    if (const std::optional<Sighting>& shown = election.shown()) {
+      entry.ttl = (shown->leader == config_.self ? election.stance() : election.StanceOf(shown->leader)).lease;
     }
     bytes += kEntryBytes + entry.name.size() + (entry.epoch ? entry.epoch->holder.size() : 0);
     page.elections.push_back(std::move(entry));
@@ -127,7 +163,7 @@ absl::Status ElectionTable::CheckRoomFor(const std::string& name) const {
   if (live_ < kMaxElections || name.empty()) return absl::OkStatus();
   if (const HostedElection* hosted = Find(name); hosted != nullptr && hosted->live) return absl::OkStatus();
   return absl::ResourceExhaustedError(
-      absl::StrCat(config_.NameOf(config_.self), " has reached its limit of ", kMaxElections, " live elections"));
+      absl::StrCat(config_.name(), " has reached its limit of ", kMaxElections, " live elections"));
 }
 
 void ElectionTable::Step(HostedElection& hosted, const ClusterView& view, EpochEffects& out) {
@@ -161,12 +197,12 @@ void ElectionTable::ShowEpoch(HostedElection& hosted, Instant now, EpochEffects&
   if (const std::optional<Sighting>& shown = hosted.election.shown(); !shown) {
     if (hosted.watchers.shown()) hosted.watchers.Show(std::nullopt, out);
   } else if (shown->ts != hosted.watchers.shown_ts()) {
-    hosted.watchers.Show(Epoch{shown->ts, shown->leader, shown->holder ? *shown->holder : ""}, out);
+    hosted.watchers.Show(Epoch{shown->ts, config_.NameOf(shown->leader), shown->holder ? *shown->holder : ""}, out);
     if (!hosted.name.empty() && std::exchange(hosted.logged_ts, shown->ts) != shown->ts) {
-      holder_log_.Note(hosted.name, *hosted.watchers.shown(), config_, now, out);
+      holder_log_.Note(hosted.name, *hosted.watchers.shown(), now, out);
     }
   } else {
-    hosted.watchers.SetLeader(shown->leader);
+    hosted.watchers.SetLeader(config_.NameOf(shown->leader));
   }
 }
 
@@ -194,9 +230,9 @@ void ElectionTable::OnSynced() {
   for (const std::string& name : std::exchange(writing_, {})) Queue(Open(name));
 }
 
-void ElectionTable::Stop(EpochEffects& out) {
-  stopping_ = true;
-  for (auto& [name, hosted] : elections_) hosted.candidates.Stop(out);
+void ElectionTable::SetStopping(bool stopping, EpochEffects& out) {
+  if (std::exchange(stopping_, stopping) == stopping) return;
+  for (auto& [name, hosted] : elections_) stopping ? hosted.candidates.Stop(out) : hosted.candidates.Resume();
   next_sweep_ = kLongAgo;
 }
 

@@ -30,6 +30,7 @@ struct HostedElection {
   bool live = false;
   Instant live_at = kLongAgo;
   bool queued = false;
+  SlotSet doubted;  // Peers whose stances here are left over from a table that they are sending afresh.
   EpochTs logged_ts;
 };
 
@@ -48,6 +49,13 @@ class ElectionTable {
   // For a learner: takes over every timestamp and promise that its lost disk may have had, and starts above `floor`.
   void CopyFromPeers(const ClusterView& view, EpochTs floor, EpochEffects& out);
 
+  // Takes over every timestamp that `peers` know. Returns the longest lease that they or this node store.
+  Duration RaiseToPeersTimestamps(SlotSet peers, Write& out);
+  // Whether each of those is in a write by now.
+  bool HasRecordedPeersTimestamps() const;
+  // Forgets the members that had these slots. `view` must still describe them.
+  void Vacate(SlotSet slots, const ClusterView& view);
+
   // A hosted stays valid while it has a watcher or a candidate.
   HostedElection& Open(const std::string& name);
   const HostedElection* Find(const std::string& name) const;
@@ -58,8 +66,8 @@ class ElectionTable {
   // Steps the elections that have news or a deadline. With `all`, or now and then, steps every one.
   void StepDue(bool all, const ClusterView& view, EpochEffects& out);
   void OnSynced();
-  // Gives up the cluster's own election, and every other as its holder lets go.
-  void Stop(EpochEffects& out);
+  // While it is stopping, it gives up the cluster's own election, and every other as its holder lets go.
+  void SetStopping(bool stopping, EpochEffects& out);
 
   // Whether the table has changed since the last call.
   bool TakeChanged() { return std::exchange(changed_, false); }
@@ -73,7 +81,8 @@ class ElectionTable {
   void Queue(HostedElection& hosted);
   void Apply(Slot from, const internal::ElectionEntry& entry);
   void ShowEpoch(HostedElection& hosted, Instant now, EpochEffects& out);
-  void ClearStances(Slot peer);
+  void DoubtStances(Slot peer);
+  void DropStance(Slot peer, HostedElection& hosted);
   void Publish(HostedElection& hosted);
   void Fold(HostedElection& hosted, Write& out);
 
@@ -85,6 +94,7 @@ class ElectionTable {
   EpochTs forgotten_ts_;
   EpochTs peers_forgotten_ts_;
 
+  SlotSet resending_;
   std::vector<HostedElection*> queue_;
   std::vector<std::string> writing_;
   Instant next_sweep_ = kLongAgo;

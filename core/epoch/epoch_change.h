@@ -12,7 +12,7 @@ namespace epochcast::core {
 
 // A timestamp is congruent to its leader's slot modulo this, so no two members ever offer the same one.
 inline constexpr uint64_t kTsModulus = 16;
-static_assert(kMaxMembers < kTsModulus);
+static_assert(kSlots < kTsModulus);
 
 // The lowest timestamp above `ts` that is `leader`'s to offer.
 inline EpochTs TsAbove(EpochTs ts, Slot leader) {

@@ -27,7 +27,10 @@ EpochCore::EpochCore(Config config, const KeyValueReader& store, Moment moment)
       table_(config_, store, moment.now),
       old_leases_(store) {}
 
-void EpochCore::OnPeerMessage(Slot from, Incoming&& message, Moment moment) {
+void EpochCore::OnPeerMessage(const std::string& sender, Incoming&& message, Moment moment) {
+  const Slot from = membership_.Introduce(sender, message.envelope(), out_);
+  Reconfigure();
+  if (!from) return;
   const Membership::Arrival arrival = membership_.Receive(from, message.envelope(), moment.now, out_);
   if (arrival.new_boot) {
     Survey(moment.now);
@@ -56,9 +59,28 @@ void EpochCore::ApplyHeartbeat(Slot from, const internal::Heartbeat& heartbeat, 
   if (!heartbeat.has_sent_at_echo()) return;
   peer.echoed = std::clamp(Instant(Duration(heartbeat.sent_at_echo())), kLongAgo, now);
   if (whole) peer.table_as_of = peer.echoed;
+  const Duration since_sent = now - peer.echoed;
+  const Duration round_trip = since_sent - std::clamp(Duration(heartbeat.echo_age_micros()), Duration(), since_sent);
+  round_trips_[from] = (3 * round_trips_[from].value_or(round_trip) + round_trip) / 4;
 }
 
-void EpochCore::OnLinkUp(Slot peer) { membership_.Owe(SlotSet::Of(peer)); }
+void EpochCore::OnOtherLane(const LaneReport& report) {
+  membership_.OnOtherLane(report, out_);
+  Reconfigure();
+}
+
+void EpochCore::Reconfigure() {
+  const std::optional<Membership::Change> change = membership_.TakeChange();
+  if (!change) return;
+  table_.Vacate(change->gone, view_);
+  for (const Slot slot : change->gone) {
+    eventual_.Forget(slot);
+    view_.peers[slot] = {};
+    echoes_[slot].reset();
+    round_trips_[slot].reset();
+  }
+  view_changed_ = true;
+}
 
 void EpochCore::OnSynced(WriteId id, Moment /*moment*/) {
   membership_.OnSynced(id);
@@ -71,13 +93,16 @@ void EpochCore::OnRequest(CallId call, Request&& request, Moment moment) {
 }
 
 void EpochCore::Stop(Moment /*moment*/) {
-  if (!std::exchange(stopping_, true)) table_.Stop(out_);
+  stopping_ = true;
+  table_.SetStopping(true, out_);
 }
 
 EpochEffects EpochCore::Poll(Moment moment) {
   membership_.OnWallClock(moment.wall_micros);
   Survey(moment.now);
   Learn(moment);
+  table_.SetStopping(stopping_ || membership_.members().role() == Configuration::Role::kLeaving, out_);
+  handover_.Step(view_, out_);
   table_.StepDue(std::exchange(view_changed_, false), view_, out_);
   if (eventual_.Step(view_, out_)) membership_.Owe(config_.peers());
   if (eventual_.epoch() != eventual_watchers_.shown()) eventual_watchers_.Show(eventual_.epoch(), out_);
@@ -85,8 +110,13 @@ EpochEffects EpochCore::Poll(Moment moment) {
   DismissClients();
 
   if (table_.TakeChanged()) membership_.Owe(membership_.hears());
+  membership_.OnHandover(handover_.done_version());
+  membership_.TellOtherLane(out_);
   membership_.roster().FinishWrite(moment.now, out_);
   for (const Slot peer : membership_.TakeDue(moment.now, out_)) out_.Send(peer, Compose(peer));
+  for (auto& [name, envelope] : membership_.TakeNotices()) {
+    *out_.sends_to_outdated.emplace_back(name, Outgoing()).second.mutable_envelope() = std::move(envelope);
+  }
   return std::exchange(out_, {});
 }
 
@@ -106,15 +136,15 @@ void EpochCore::Survey(Instant now) {
 }
 
 void EpochCore::Learn(Moment moment) {
-  if (!membership_.roster().learning()) return;
+  if (!membership_.recovering()) return;
   const bool has_census = membership_.LearnerHasCensus(moment.now);
   EpochTs floor;
-  if (const SlotSet left_out = membership_.left_out(); !left_out.empty()) {
+  if (membership_.on_trust()) {
     // The member left out may have had the only word of a lease, and of a token.
     if (has_census && !census_since_) {
       census_since_ = moment.now;
-      out_.Note(Notice::Level::kInfo, absl::StrCat("joining without ", config_.NamesOf(left_out), ": waiting ",
-                                                   Format(kMaxLease), " for any lease to run out"));
+      out_.Note(Notice::Level::kInfo, absl::StrCat("joining without ", config_.NamesOf(config_.join_without),
+                                                   ": waiting ", Format(kMaxLease), " for any lease to run out"));
     }
     if (!has_census || moment.now < *census_since_ + kMaxLease) return;
     floor = membership_.TimestampFloor(table_.highest_forgotten_ts(), out_);
@@ -133,8 +163,8 @@ void EpochCore::NoteOwnEpoch() {
   if (std::exchange(noted_ts_, own.shown_ts()) == own.shown_ts()) return;
   if (!own.shown()) return out_.Note(Notice::Level::kInfo, "no leader: the lease has lapsed or was released");
   ++leader_changes_;
-  out_.Note(Notice::Level::kInfo, absl::StrCat("epoch ", noted_ts_.value(),
-                                               " began: ", config_.NameOf(own.shown()->leader), " holds the lease"));
+  out_.Note(Notice::Level::kInfo,
+            absl::StrCat("epoch ", noted_ts_.value(), " began: ", own.shown()->leader, " holds the lease"));
 }
 
 internal::Heartbeat EpochCore::Compose(Slot to) {
@@ -148,6 +178,7 @@ internal::Heartbeat EpochCore::Compose(Slot to) {
     if (listens) Reached(RarePath::kEchoWithheld);
   } else if (echoes_[to]) {
     heartbeat.set_sent_at_echo(*echoes_[to]);
+    heartbeat.set_echo_age_micros((view_.now - view_.peers[to].current_at).count());
   }
   // A census needs the whole table.
   if (heartbeat.piece().more()) heartbeat.mutable_envelope()->clear_probe_echo();
@@ -198,7 +229,7 @@ void EpochCore::DismissClients() {
 }
 
 absl::Status EpochCore::CheckServing(bool eventual) const {
-  if (stopping_) return absl::UnavailableError(absl::StrCat(config_.NameOf(config_.self), " is stopping"));
+  if (stopping_) return absl::UnavailableError(absl::StrCat(config_.name(), " is stopping"));
   return eventual && !membership_.stalled() ? membership_.CheckVoter() : membership_.CheckConnected(view_.now);
 }
 
@@ -230,8 +261,12 @@ EpochStatus EpochCore::status() const {
                      .elections = table_.live(),
                      .names = table_.elections().size(),
                      .watchers = watches_.size(),
-                     .candidates = campaigners_.candidates()};
+                     .candidates = campaigners_.candidates(),
+                     .old_leases_left = old_leases_.left(view_.now)};
   if (const std::optional<Lease> lease = own.election.lease()) status.lease_left = lease->until - view_.now;
+  for (const Slot peer : membership_.reaches()) {
+    if (round_trips_[peer]) status.round_trips[config_.NameOf(peer)] = *round_trips_[peer];
+  }
   return status;
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "core/config.h"
@@ -9,6 +10,7 @@
 #include "core/epoch/campaigners.h"
 #include "core/epoch/election_table.h"
 #include "core/epoch/eventual_sequence.h"
+#include "core/epoch/handover.h"
 #include "core/epoch/old_leases.h"
 #include "core/membership/membership.h"
 
@@ -22,6 +24,8 @@ struct EpochStatus {
   size_t names = 0;  // In memory: the live elections, the cluster's own, and those that are about to be folded.
   size_t watchers = 0;
   size_t candidates = 0;
+  std::map<std::string, Duration> round_trips;  // To each peer that this node reaches, by name.
+  Duration old_leases_left{};                   // After a restore, named elections wait for this long.
 };
 
 // The control lane: heartbeats, the eventual sequence and every leased election, as a deterministic state machine.
@@ -37,9 +41,9 @@ class EpochCore {
   EpochCore(Config config, const KeyValueReader& store, Moment moment);
   EpochCore(const EpochCore&) = delete;
 
-  void OnPeerMessage(Slot from, Incoming&& message, Moment moment);
-  void OnLinkUp(Slot peer);
-  void OnOtherLane(const LaneReport& report) { membership_.OnOtherLane(report); }
+  void OnPeerMessage(const std::string& sender, Incoming&& message, Moment moment);
+  void OnLinkUp(const std::string& peer) { membership_.OnLinkUp(peer); }
+  void OnOtherLane(const LaneReport& report);
   // Every write through `id` is synced.
   void OnSynced(WriteId id, Moment moment);
   void OnRequest(CallId call, Request&& request, Moment moment);
@@ -71,22 +75,25 @@ class EpochCore {
   absl::Status CheckTakesCandidates() const;
 
   void ApplyHeartbeat(Slot from, const internal::Heartbeat& heartbeat, Instant now);
+  void Reconfigure();
   void Survey(Instant now);
   void Learn(Moment moment);
   void NoteOwnEpoch();
   internal::Heartbeat Compose(Slot to);
 
-  const Config config_;
+  Config config_;
   EpochEffects out_;
   Membership membership_;
   ClusterView view_;
   bool view_changed_ = true;
   BySlot<std::optional<int64_t>> echoes_;
+  BySlot<std::optional<Duration>> round_trips_;
 
   EventualSequence eventual_;
   Watchers eventual_watchers_;
   ElectionTable table_;
   OldLeases old_leases_;
+  Handover handover_{membership_, table_, old_leases_};
   Campaigners campaigners_{table_, view_, out_};
   std::map<CallId, HostedElection*> watches_;  // Null for the eventual sequence.
 

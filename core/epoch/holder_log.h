@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "core/config.h"
 #include "core/epoch/calls.h"
 #include "core/text.h"
 
@@ -15,13 +14,12 @@ namespace epochcast::core {
 // Logs each new holder of a named election. Thousands may change at once, so past a few it only counts them.
 class HolderLog {
  public:
-  void Note(const std::string& election, const Epoch& epoch, const Config& config, Instant now, NodeEffects& out) {
+  void Note(const std::string& election, const Epoch& epoch, Instant now, NodeEffects& out) {
     Flush(now, out);
     if (changes_++ == 0) period_ends_ = now + kPeriod;
     if (changes_ > kLinesPerPeriod) return;
-    out.Note(Notice::Level::kInfo,
-             absl::StrCat("election ", Quote(election), ": ", Quote(epoch.holder), " holds token ", epoch.ts.value(),
-                          " through ", config.NameOf(epoch.leader)));
+    out.Note(Notice::Level::kInfo, absl::StrCat("election ", Quote(election), ": ", Quote(epoch.holder),
+                                                " holds token ", epoch.ts.value(), " through ", epoch.leader));
   }
 
   // Call it now and then.

@@ -14,6 +14,11 @@ void OldLeases::Inherit(Write& out) {
   Record(out);
 }
 
+Duration OldLeases::left(Instant now) const {
+  if (!may_run_) return {};
+  return over_at_ ? *over_at_ - now : kMaxLease;
+}
+
 void OldLeases::Step(Instant now, EpochEffects& out) {
   if (!may_run_) return;
   if (!over_at_) {

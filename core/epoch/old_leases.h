@@ -22,6 +22,8 @@ class OldLeases {
   void Step(Instant now, EpochEffects& out);
 
   bool may_run() const { return may_run_; }
+  // How long named elections have yet to wait, at least.
+  Duration left(Instant now) const;
 
  private:
   bool may_run_;

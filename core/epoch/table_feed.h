@@ -35,7 +35,7 @@ class TableFeed {
 
   struct Arrival {
     bool usable = false;  // The piece joins on to what this node has.
-    bool afresh = false;  // Drop all of the sender's stances first.
+    bool afresh = false;  // It begins the sender's table again, and what that leaves out is gone.
     bool news = false;    // Apply its changes.
     bool wants_reply = false;
   };

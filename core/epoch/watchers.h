@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <set>
+#include <string>
 
 #include "core/epoch/calls.h"
 
@@ -22,7 +23,7 @@ class Watchers {
   }
 
   // The holder has moved, which is no event.
-  void SetLeader(Slot leader) { shown_->leader = leader; }
+  void SetLeader(const std::string& leader) { shown_->leader = leader; }
 
   const std::optional<Epoch>& shown() const { return shown_; }
   // 0 with no leader. One timestamp names one epoch.

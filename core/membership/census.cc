@@ -43,17 +43,26 @@ SlotSet Membership::left_out() const {
   return config_.join_without.empty() ? SlotSet() : (config_.join_without & config_.peers()) - (Intact() & hears_);
 }
 
+bool Membership::on_trust() const {
+  return !config_.join_without.empty() && (!left_out().empty() || WasMajority(SlotSet::Of(config_.self)));
+}
+
+bool Membership::WasMajority(SlotSet members) const {
+  return config_.members.quorum().IsMajority(members) || config_.members.former_quorum().IsMajority(members);
+}
+
 // All that the cluster did, some majority has stored. So only a majority of lost stores can take any of it with them.
 bool Membership::MayDoWithout(SlotSet lost) const {
-  return !config_.quorum().IsMajority(lost) || ((lost & config_.peers()) - left_out()).empty();
+  const SlotSet unnamed = (lost & config_.peers()) - config_.members.newcomers() - left_out();
+  return !WasMajority(lost) || (on_trust() && unnamed.empty());
 }
 
 // Peers keep a member's old store until the new one claims its slot. A learner that cannot finish does not, so a wrong
 // mount shuts nothing out. Nor does a second process under one name.
 void Membership::ReviewClaim(Instant now) {
   bool claims = false;
-  if (roster_.learning()) {
-    const bool on_word = !left_out().empty();
+  if (recovering()) {
+    const bool on_word = on_trust();
     // A member that may be left out still gets the time to be heard.
     claims = HearRival().empty() && MayDoWithout(config_.everyone() - (Intact() & hears_)) &&
              (!on_word || now >= booted_at_ + 2 * config_.lease);
@@ -67,16 +76,17 @@ SlotSet Membership::HearRival() const {
 }
 
 bool Membership::LearnerHasCensus(Instant now) {
-  // Even a member that is left out is asked if it answers, since a stale store keeps its messages.
+  // Even a member that is left out is asked if it answers, since a stale store keeps its messages. So is a newcomer,
+  // which may be alone in knowing that it has been promoted.
   const SlotSet asked = config_.peers() - (left_out() - current_);
   const SlotSet intact = (Intact() - left_out()).Where([&](Slot peer) { return peers_[peer].voted_when_current; });
   // The old store of another learner could go on gathering a majority that has this one's old store in it.
-  const SlotSet unsettled = (asked - intact - left_out()).Where([&](Slot learner) {
+  const SlotSet unsettled = (asked - intact - left_out() - config_.members.newcomers()).Where([&](Slot learner) {
     return !(intact - ReportOf(learner).shut_out_by).empty();
   });
   if (!unsettled.empty()) census_probe_ = 0;
   return unsettled.empty() && TakeCensus(asked) && MayDoWithout(config_.everyone() - intact) &&
-         (left_out().empty() || now >= booted_at_ + 2 * config_.lease);
+         (!on_trust() || now >= booted_at_ + 2 * config_.lease);
 }
 
 EpochTs Membership::TimestampFloor(EpochTs highest, NodeEffects& out) {
@@ -94,15 +104,16 @@ std::string Membership::WhyLearning() const {
     return absl::StrCat(", and another process has its name, according to ", config_.NamesOf(HearRival()),
                         ". Stop one of the two");
   }
-  const SlotSet learners = (hears_ - Intact()) | applicants_;
+  const SlotSet learners = ((hears_ - Intact()) | applicants_) - config_.members.newcomers();
   const SlotSet lost = learners | left_out() | SlotSet::Of(config_.self);
   if (!MayDoWithout(lost)) {
     const SlotSet ahead = (learners & hears_).Where([&](Slot peer) { return ReportOf(peer).claims_slot; });
     if (!ahead.empty()) return absl::StrCat(", and waits until ", config_.NamesOf(ahead), " votes");
+    const SlotSet to_name = (lost & config_.peers()).empty() ? config_.peers() : lost & config_.peers();
     return absl::StrCat(
         ". ", config_.NamesOf(lost), " have lost their stores and are a majority, so messages and ",
         "tokens may be lost too. Put their disks back. If those are gone for good, start this node with ",
-        "--join-without ", absl::StrReplaceAll(config_.NamesOf(lost & config_.peers()), {{" ", ""}}));
+        "--join-without ", absl::StrReplaceAll(config_.NamesOf(to_name), {{" ", ""}}));
   }
   if (const SlotSet missing = config_.peers() - hears_ - lost; !missing.empty()) {
     return absl::StrCat(", and must copy from every member. It waits for ", config_.NamesOf(missing),

@@ -8,37 +8,62 @@
 
 namespace epochcast::core {
 
-internal::Hello MakeHello(const Config& config, ClusterId cluster, Slot to) {
+internal::Hello MakeHello(const Config& config, ClusterId cluster, const std::string& to) {
   internal::Hello hello;
   hello.set_wire_version(kWireVersion);
-  for (const std::string& member : config.members.names()) hello.add_members(member);
-  hello.set_from(config.NameOf(config.self));
-  hello.set_to(config.NameOf(to));
+  if (!cluster) {
+    for (const std::string& member : config.members.names()) hello.add_members(member);
+  }
+  hello.set_from(config.name());
+  hello.set_to(to);
   hello.set_cluster_id(cluster.value());
   hello.set_boot_id(config.boot_id.value());
   return hello;
 }
 
-absl::StatusOr<Slot> CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello) {
-  const std::string& self = config.NameOf(config.self);
+absl::Status CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello) {
   const auto refuse = [&](const auto&... cause) {
-    return absl::FailedPreconditionError(absl::StrCat(self, " refuses ", Quote(hello.from()), ": ", cause...));
+    return absl::FailedPreconditionError(absl::StrCat(config.name(), " refuses ", Quote(hello.from()), ": ", cause...));
   };
   if (hello.wire_version() != kWireVersion) {
     return refuse("it speaks wire version ", hello.wire_version(), ", not ", kWireVersion, "; upgrade the older one");
   }
-  if (!std::ranges::equal(hello.members(), config.members.names())) {
+  if (!cluster && hello.cluster_id() == 0 && !std::ranges::equal(hello.members(), config.members.names())) {
     return refuse("its members are ", Quote(absl::StrJoin(hello.members(), ", ")), ", not ",
-                  Quote(config.NamesOf(config.everyone())), "; give every node the same names in --members");
+                  Quote(config.NamesOf(config.everyone())),
+                  "; to found a cluster, give every node the same names in --members");
   }
-  if (hello.to() != self) return refuse("it meant to reach ", Quote(hello.to()), "; check the addresses in --members");
-  const Slot from = config.SlotOf(hello.from());
-  if (!config.peers().contains(from)) return refuse("that is not the name of another member; check --name");
+  if (hello.to() != config.name()) {
+    return refuse("it meant to reach ", Quote(hello.to()), "; check the addresses in --members");
+  }
+  if (hello.from() == config.name()) return refuse("that is not the name of another member; check --name");
+  if (hello.cluster_id() == 0 && !config.SlotOf(hello.from())) {
+    return refuse("it is not a member. `epochcast members add` makes it one; otherwise check --name");
+  }
   if (cluster && hello.cluster_id() != 0 && hello.cluster_id() != cluster.value()) {
     return refuse("it belongs to cluster ", absl::Hex(hello.cluster_id(), absl::kZeroPad16), ", not ",
                   absl::Hex(cluster.value(), absl::kZeroPad16), "; check --data-dir and --members");
   }
-  return from;
+  return absl::OkStatus();
+}
+
+absl::Status CheckNewcomer(ClusterId cluster, const std::string& name, const std::string& address,
+                           const internal::Hello& hello) {
+  const auto refuse = [&](const auto&... cause) {
+    return absl::FailedPreconditionError(absl::StrCat("the node at ", address, cause..., ". Nothing has changed"));
+  };
+  if (hello.from() != name) return refuse(" is ", Quote(hello.from()), ", not ", name);
+  if (hello.wire_version() != kWireVersion) return refuse(" runs another version of epochcast");
+  if (hello.cluster_id() == cluster.value()) {
+    return refuse(" has the store of a member that was removed. Start it with an empty data directory");
+  }
+  if (hello.cluster_id() != 0) {
+    return refuse(
+        " belongs to another cluster, ", absl::Hex(hello.cluster_id(), absl::kZeroPad16),
+        ". Start it with an empty data directory, and with --members naming itself and this cluster's members");
+  }
+  if (hello.restored()) return refuse(" holds a restored backup. Start it with an empty data directory");
+  return absl::OkStatus();
 }
 
 }  // namespace epochcast::core

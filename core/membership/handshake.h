@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "core/config.h"
 #include "core/ids.h"
 #include "epochcast/internal/peer.pb.h"
@@ -12,9 +13,14 @@ namespace epochcast::core {
 
 inline constexpr uint32_t kWireVersion = 2;
 
-internal::Hello MakeHello(const Config& config, ClusterId cluster, Slot to);
+internal::Hello MakeHello(const Config& config, ClusterId cluster, const std::string& to);
 
-// The sender's slot, or FAILED_PRECONDITION with what does not match. `cluster` is 0 before founding.
-absl::StatusOr<Slot> CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello);
+// FAILED_PRECONDITION with what does not match. `cluster` is 0 before founding. A node of the same cluster passes even
+// if it is not known as a member, since one of the two then has the configuration to tell the other.
+absl::Status CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello);
+
+// FAILED_PRECONDITION unless the node that answered with `hello`, at `address`, can be added as `name`.
+absl::Status CheckNewcomer(ClusterId cluster, const std::string& name, const std::string& address,
+                           const internal::Hello& hello);
 
 }  // namespace epochcast::core

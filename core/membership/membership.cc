@@ -10,17 +10,17 @@
 
 namespace epochcast::core {
 
-Membership::Membership(const Config& config, Lane lane, Timing timing, const KeyValueReader& store, Moment moment)
+Membership::Membership(Config& config, Lane lane, Timing timing, const KeyValueReader& store, Moment moment)
     : config_(config),
       lane_(lane),
       timing_(timing),
       booted_at_(moment.now),
+      members_(config, lane, store, writes_),
       roster_(config, lane, store, writes_, moment),
       wall_micros_(moment.wall_micros),
       next_pulse_(moment.now) {}
 
 Membership::Arrival Membership::Receive(Slot from, const internal::Envelope& envelope, Instant now, NodeEffects& out) {
-  if (!config_.peers().contains(from)) return {};
   if (roster_.TakeChallenge(from, envelope)) Owe(SlotSet::Of(from));
   Peer& peer = peers_[from];
   const Recognition recognition =
@@ -105,13 +105,27 @@ bool Membership::ShowsSenderReverted(Slot from, const internal::Envelope& envelo
 
 void Membership::OnTableApplied(Slot from, const internal::Envelope& envelope, Instant now) {
   peers_[from].current_at = now;
+  peers_[from].applied_version = envelope.members_version();
   peers_[from].voted_when_current = envelope.standing() == internal::STANDING_VOTER;
   if (envelope.known_boot_id() == config_.boot_id.value()) peers_[from].answered = envelope.probe_echo();
 }
 
 void Membership::OnSynced(WriteId id) {
+  const bool members_were_synced = members_.synced();
   writes_.OnSynced(id);
-  if (roster_.OnSynced()) Owe(config_.peers());
+  if (roster_.OnSynced() || members_.synced() != members_were_synced) Owe(config_.peers());
+}
+
+void Membership::OnLinkUp(const std::string& name) {
+  const Slot peer = config_.SlotOf(name);
+  if (!config_.peers().contains(peer)) return;
+  versions_[peer] = 0;
+  Owe(SlotSet::Of(peer));
+}
+
+void Membership::OnOtherLane(const LaneReport& report, NodeEffects& out) {
+  other_lane_ = report;
+  if (report.cluster && report.cluster == roster_.cluster()) Adopt(report.members, out);
 }
 
 bool Membership::Refresh(Instant now, NodeEffects& out) {
@@ -141,6 +155,7 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
   voters_ = hears_.Where(
       [&](Slot peer) { return ReportOf(peer).standing == internal::STANDING_VOTER && !ReportOf(peer).stalled; });
   if (roster_.standing() == internal::STANDING_VOTER && !stalled_) voters_ = voters_ | self;
+  voters_ = voters_ & config_.members.voters();
   quorate_ = hears_.Where([&](Slot peer) { return ReportOf(peer).quorate; });
   if (config_.quorum().IsMajority(voters_ & (reaches_ | self))) quorate_ = quorate_ | self;
 
@@ -151,29 +166,41 @@ bool Membership::Refresh(Instant now, NodeEffects& out) {
   inquorate_since_ = !voting || quorate_.contains(config_.self) ? kNever : std::min(inquorate_since_, now);
   cut_off_since_ = !voting || !(quorate_ & (reaches_ | self)).empty() ? kNever : std::min(cut_off_since_, now);
 
-  if (!roster_.cluster()) roster_.FoundIfAllWait(reaches_, Clocks(), out);
+  // A lone founder that others can reach may be a member of theirs that has lost its disk.
+  const bool listens_first = config_.peers().empty() && !config_.members[config_.self].address.empty();
+  if (!roster_.cluster() && !(listens_first && fresh(booted_at_ + config_.lease))) {
+    roster_.FoundIfAllWait(reaches_, Clocks(), out);
+  }
+  if (roster_.founding().cluster_id() != 0) members_.Record(out.write);
+  VoteIfPromoted(out);
   ReviewClaim(now);
   NoteRivals(out);
   NoteLinks(reached_before, out);
   if (told() != told_before) Owe(config_.peers());
   const bool changed = told() != told_before || seen() != seen_before;
-  if (changed || now >= next_pulse_ || told_other_lane_.learns != (roster_.standing() == internal::STANDING_LEARNER)) {
-    if (const LaneReport report = ReportToOtherLane(); std::exchange(told_other_lane_, report) != report) {
-      out.to_other_lane = report;
-    }
-  }
+  view_changed_ |= changed || now >= next_pulse_;
   return changed;
 }
 
-LaneReport Membership::ReportToOtherLane() const {
-  LaneReport report{.learns = roster_.standing() == internal::STANDING_LEARNER, .quorate = CheckVoter()};
-  if (report.quorate.ok() && !(quorate_ & voters_).contains(config_.self)) {
-    report.quorate = absl::UnavailableError(
-        absl::StrCat(config_.NameOf(config_.self), " reaches too few voters for ",
-                     lane_ == Lane::kControl ? "elections" : "broadcast", ": it is without ",
-                     config_.NamesOf(config_.everyone() - (voters_ & (reaches_ | SlotSet::Of(config_.self))))));
+void Membership::TellOtherLane(NodeEffects& out) {
+  const bool learns = roster_.standing() == internal::STANDING_LEARNER;
+  const uint64_t handed_over = quorate_.contains(config_.self) ? handed_over_ : 0;
+  const LaneReport& told = told_other_lane_;
+  if (!std::exchange(view_changed_, false) && told.learns == learns && told.handed_over == handed_over &&
+      told.members.version() == members_.latest().version()) {
+    return;
   }
-  return report;
+  LaneReport report{learns, CheckQuorateVoter(), roster_.cluster(), members_.latest(), roster_.store_id(), handed_over};
+  if (report != told) out.to_other_lane = told_other_lane_ = std::move(report);
+}
+
+absl::Status Membership::CheckQuorateVoter() const {
+  absl::Status voter = CheckVoter();
+  if (!voter.ok() || (quorate_ & voters_).contains(config_.self)) return voter;
+  const SlotSet without = config_.members.voters() - (voters_ & (reaches_ | SlotSet::Of(config_.self)));
+  return absl::UnavailableError(absl::StrCat(config_.name(), " reaches too few voters for ",
+                                             lane_ == Lane::kControl ? "elections" : "broadcast", ": it is without ",
+                                             config_.NamesOf(without)));
 }
 
 internal::Standing Membership::StandingOf(Slot member) const {
@@ -212,7 +239,7 @@ SlotSet Membership::TakeDue(Instant now, NodeEffects& out) {
     next_pulse_ = now + timing_.pulse;
   }
   out.WakeBy(next_pulse_);
-  return roster_.booted() ? std::exchange(owed_, {}) : SlotSet();
+  return roster_.booted() ? std::exchange(owed_, {}) & config_.peers() : SlotSet();
 }
 
 void Membership::Address(Slot to, internal::Envelope& envelope) {
@@ -229,7 +256,9 @@ void Membership::Address(Slot to, internal::Envelope& envelope) {
   envelope.set_stalled(stalled_);
   envelope.set_other_lane_learns(other_lane_.learns);
   envelope.set_probe(probe_);
-  envelope.set_probe_echo(report.probe);
+  // Otherwise this node could answer, restart, and go on under the configuration before.
+  if (members_.synced()) envelope.set_probe_echo(report.probe);
+  AddMembers(/*whole=*/stranger || !roster_.cluster() || versions_[to] < members_.latest().version(), envelope);
   if (roster_.learning()) {
     envelope.set_claims_slot(claims_slot_);
     envelope.set_shut_out_by(ShutOutBy().bits());
@@ -241,9 +270,10 @@ void Membership::Address(Slot to, internal::Envelope& envelope) {
 }
 
 absl::Status Membership::CheckVoter() const {
-  if (roster_.standing() == internal::STANDING_VOTER) return absl::OkStatus();
+  if (absl::Status role = members_.CheckRole(); !role.ok() || roster_.standing() == internal::STANDING_VOTER)
+    return role;
   const auto unavailable = [&](const auto&... cause) {
-    return absl::UnavailableError(absl::StrCat(config_.NameOf(config_.self), cause...));
+    return absl::UnavailableError(absl::StrCat(config_.name(), cause...));
   };
   if (roster_.standing() == internal::STANDING_LEARNER) return unavailable(" is a learner", WhyLearning());
   const SlotSet missing = config_.peers() - reaches_;
@@ -252,13 +282,17 @@ absl::Status Membership::CheckVoter() const {
                        "; restore every member from one backup, or start a single replacement empty");
   }
   if (missing.empty()) return unavailable(" is founding the cluster");
-  return unavailable(" is in no cluster yet, and founding needs every member. It waits for ", config_.NamesOf(missing));
+  return unavailable(" is in no cluster yet, and founding needs every member. It waits for ", config_.NamesOf(missing),
+                     ". If they have a cluster without it, `epochcast members add` lets it in");
 }
 
 absl::Status Membership::CheckConnected(Instant now) const {
-  if (absl::Status voter = CheckVoter(); !voter.ok()) return voter;
-  if (stalled_)
-    return absl::UnavailableError(absl::StrCat("the disk of ", config_.NameOf(config_.self), " has stalled"));
+  const absl::Status voter = CheckVoter();
+  return voter.ok() ? CheckInTouch(now) : voter;
+}
+
+absl::Status Membership::CheckInTouch(Instant now) const {
+  if (stalled_) return absl::UnavailableError(absl::StrCat("the disk of ", config_.name(), " has stalled"));
   return now - config_.lease < cut_off_since_ ? absl::OkStatus() : NoMajority();
 }
 
@@ -271,14 +305,14 @@ absl::Status Membership::NoMajority() const {
   const SlotSet lost = (applicants_ - voters_) |
                        hears_.Where([&](Slot peer) { return ReportOf(peer).standing == internal::STANDING_LEARNER; });
   if (config_.quorum().IsMajority(lost)) {
-    return absl::UnavailableError(absl::StrCat(config_.NameOf(config_.self),
-                                               " has no majority: ", config_.NamesOf(lost),
+    return absl::UnavailableError(absl::StrCat(config_.name(), " has no majority: ", config_.NamesOf(lost),
                                                " have lost their stores. Put their disks back. If those are gone for "
                                                "good, start one of them with --join-without, naming the rest"));
   }
-  return absl::UnavailableError(absl::StrCat(
-      config_.NameOf(config_.self), " has no majority: it needs ", config_.quorum().size(), " of ",
-      config_.members.size(), " members, and is without ", config_.NamesOf(config_.peers() - (reaches_ & voters_))));
+  return absl::UnavailableError(
+      absl::StrCat(config_.name(), " has no majority: it needs ", config_.quorum().size(), " of ",
+                   config_.members.voters().size(), " members, and is without ",
+                   config_.NamesOf((config_.peers() & config_.members.voters()) - (reaches_ & voters_))));
 }
 
 }  // namespace epochcast::core

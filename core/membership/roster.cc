@@ -28,7 +28,7 @@ Roster::Roster(const Config& config, Lane lane, const KeyValueReader& store, Wri
       next_evidence_write_(moment.now),
       standing_(record_.standing()) {
   if (record_.store_id() == 0) record_.set_store_id(config.boot_id.value());
-  while (std::cmp_less(record_.peers_size(), config.everyone().highest().value())) record_.add_peers();
+  MakeRoomForPeers();
   if (record_.boots_size() >= kRememberedBoots) record_.mutable_boots()->DeleteSubrange(0, 1);
   internal::Boot& boot = *record_.add_boots();
   boot.set_id(config.boot_id.value());
@@ -38,6 +38,20 @@ Roster::Roster(const Config& config, Lane lane, const KeyValueReader& store, Wri
   record_.DiscardUnknownFields();
   if (founding_.cluster_id() != 0) return;
   for (internal::RosterRecord::Peer& known : *record_.mutable_peers()) known.set_provisional(true);
+}
+
+void Roster::MakeRoomForPeers() {
+  while (std::cmp_less(record_.peers_size(), config_.everyone().highest().value())) record_.add_peers();
+}
+
+void Roster::Vacate(Slot slot) {
+  MakeRoomForPeers();
+  const int index = static_cast<int>(slot.value()) - 1;
+  if (index < record_.peers_size()) record_.mutable_peers(index)->Clear();
+  peers_[slot] = {.met_in = writes_.next()};
+  challenges_[slot] = 0;
+  accusers_.erase(slot);
+  changed_ = true;
 }
 
 bool Roster::TakeChallenge(Slot from, const internal::Envelope& envelope) {
@@ -82,10 +96,9 @@ Recognition Roster::Admit(Slot from, const internal::Envelope& envelope, bool kn
     if (self < envelope.generations_size()) RaiseGeneration(envelope.generations(self));
   } else if (founding_.cluster_id() == 0 && envelope.has_founding()) {
     peer.start = envelope.founding();
-    // An empty store can learn any cluster's messages. A restored one fits only the cluster made from its backup.
-    const bool fits = founding_.backup_id() == 0 || founding_.backup_id() == envelope.founding().backup_id();
-    if (peer.in_cluster && fits && envelope.founding().cluster_id() == envelope.cluster_id())
+    if (peer.in_cluster && Fits(envelope.founding()) && envelope.founding().cluster_id() == envelope.cluster_id()) {
       Join(envelope.founding(), out);
+    }
   }
   return recognition;
 }
@@ -164,6 +177,7 @@ SlotSet Roster::strangers() const {
 
 void Roster::FoundIfAllWait(SlotSet reached, const std::vector<int64_t>& clocks, NodeEffects& out) {
   if (founding_.cluster_id() != 0 || config_.self != Slot(1)) return;
+  if (config_.members.version() != 1 || config_.members.size() > kMaxMembers) return;
   const SlotSet waiting = reached.Where([&](Slot peer) { return peers_[peer].start && !peers_[peer].in_cluster; });
   if (waiting - strangers() != config_.peers()) return;
 

@@ -28,6 +28,8 @@ class Roster {
   bool LostWrites(Slot from, const internal::Envelope& envelope) const;
   // The known boot has gone back in time. It is stale from now on.
   void Condemn(Slot peer, NodeEffects& out);
+  // The slot means another member from now on, or none.
+  void Vacate(Slot slot);
   // Founds the cluster if that falls to this node, and every peer is among the `reached` and waits for it too.
   void FoundIfAllWait(SlotSet reached, const std::vector<int64_t>& clocks, NodeEffects& out);
   // For a learner that leaves members out: they may know of a later store of this member than the rest do.
@@ -52,6 +54,12 @@ class Roster {
   }
 
   bool learning() const { return standing_ == internal::STANDING_LEARNER && record_.standing() == standing_; }
+  bool has_voted() const { return record_.standing() == internal::STANDING_VOTER; }
+  // An empty store can learn any cluster's messages. A restored one fits only the cluster made from its backup.
+  bool Fits(const internal::Founding& other) const {
+    return founding_.backup_id() == 0 || founding_.backup_id() == other.backup_id();
+  }
+  uint64_t store_id() const { return record_.store_id(); }
   const internal::Founding& founding() const { return founding_; }
   uint64_t generation() const { return record_.generation(); }
   BootId BootOf(Slot peer) const { return BootId(Known(peer).boot().id()); }
@@ -76,6 +84,7 @@ class Roster {
     return record_.peers(static_cast<int>(peer.value()) - 1);
   }
   uint64_t ChallengeFor(Slot peer) const { return config_.boot_id.value() + peers_[peer].met_in.value(); }
+  void MakeRoomForPeers();
   void WeighAccusation(Slot from, const internal::Envelope& envelope, Recognition sender, NodeEffects& out);
   void NoteMeeting(Slot from, Recognition recognition, bool replaced, NodeEffects& out);
   void RaiseGeneration(uint64_t generation);

@@ -17,7 +17,8 @@ Order::Order(const Config& config, const KeyValueReader& store, Membership& memb
       consensus_(config, membership, logs, reports_, epoch_, log_),
       feeds_(config, membership, log_, reports_),
       sequencer_(config, logs, log_, rounds, Eras(config, membership, clock, reports_, log_, rounds),
-                 LossFinder(config, membership, logs, copies)) {
+                 LossFinder(config, membership, logs, copies),
+                 MemberSteps(config, membership, reports_, members_report_, log_, rounds)) {
   if (!logs.delivered().Covers(prefix().frontier)) store.Damaged("the order is ahead of the logs");
   logs.SetLosses(prefix().losses);
 }
@@ -45,11 +46,13 @@ void Order::Step(const Situation& situation, NodeEffects& out) {
   const Instant now = situation.moment.now;
   floor_ = situation.floor;
   const Slot trusted = detector_.Step(epoch_, situation.keeps_up, now, out);
-  const EpochTs start_ts = std::max(EpochTs(membership_.roster().founding().start_ts()), log_.lineage());
+  const EpochTs start_ts = std::max(
+      {EpochTs(membership_.roster().founding().start_ts()), log_.lineage(), config_.members[config_.self].order_start});
   const bool epoch_changed = epoch_.Step({config_.self, trusted, membership_.current(), start_ts,
                                           membership_.writes().next(), membership_.writes().synced()},
                                          out.write);
   consensus_.Step(trusted, now, out);
+  ReviewMembersReport(situation.is_level);
 
   const SlotSet wanting = membership_.current().Where([&](Slot peer) { return reports_[peer].wanted(); });
   const auto copies_this_log = [&](Slot peer) { return Slot(reports_[peer].source()) == config_.self; };
@@ -66,10 +69,41 @@ void Order::Step(const Situation& situation, NodeEffects& out) {
   Announce(epoch_changed);
 }
 
-Index Order::lowest_index() const {
-  const internal::Founding& founding = membership_.roster().founding();
-  return Index(std::max(founding.backup_id() != 0 ? founding.start_ts() : 0, log_.lineage().value()));
+bool Order::Request(const internal::MembersReport::Request& request) {
+  if (request.SerializeAsString() == members_report_.request().SerializeAsString()) return false;
+  *members_report_.mutable_request() = request;
+  membership_.Owe(membership_.hears());
+  return true;
 }
+
+std::optional<Configuration> Order::TakeDecidedMembers() {
+  const EntryPtr entry = log_.TakeDecidedMembers();
+  // The entries of a backup name the members of the cluster that it was taken from.
+  if (!entry || EndOf(*entry).index <= restored_through()) return std::nullopt;
+  return Configuration::FromRecord(entry->members());
+}
+
+void Order::ReviewMembersReport(bool is_level) {
+  const LaneReport& control = membership_.other_lane();
+  const bool ready = config_.members.newcomers().contains(config_.self) && is_level && control.handed_over != 0 &&
+                     membership_.quorate().contains(config_.self) && !membership_.stalled();
+  if (members_report_.handed_over() == control.handed_over && members_report_.ready_store_ids().empty() != ready)
+    return;
+  members_report_.set_handed_over(control.handed_over);
+  members_report_.clear_ready_store_ids();
+  if (ready) {
+    members_report_.add_ready_store_ids(control.store_id);
+    members_report_.add_ready_store_ids(membership_.roster().store_id());
+  }
+  membership_.Owe(membership_.hears());
+}
+
+Index Order::restored_through() const {
+  const internal::Founding& founding = membership_.roster().founding();
+  return Index(founding.backup_id() != 0 ? founding.start_ts() : 0);
+}
+
+Index Order::lowest_index() const { return std::max(restored_through(), Index(log_.lineage().value())); }
 
 // Those who wait for a change hear at once. For the rest it rides on the next message.
 void Order::Announce(bool epoch_changed) {
@@ -104,6 +138,8 @@ void Order::Report(Slot to, uint64_t serial, internal::OrderReport& report) {
   report.set_horizon(horizon());
   report.set_floor(floor_.value());
   report.set_key_memory_micros(config_.key_memory.count());
+  if (config_.members.subject() || members_report_.request().version() != 0)
+    *report.mutable_members() = members_report_;
 }
 
 bool Order::Learn(SlotSet census, bool on_trust, NodeEffects& out) {

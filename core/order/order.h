@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <tuple>
 
 #include "core/order/consensus.h"
@@ -19,6 +20,7 @@ class Order {
     bool keeps_up = false;  // This node takes payloads about as fast as its peers.
     Index floor;
     Moment moment;
+    bool is_level = false;  // It has what they had only a moment ago.
   };
 
   Order(const Config& config, const KeyValueReader& store, Membership& membership, Logs& logs, const Copies& copies,
@@ -32,6 +34,11 @@ class Order {
 
   void Step(const Situation& situation, NodeEffects& out);
   void Report(Slot to, uint64_t serial, internal::OrderReport& report);
+
+  // Asks the leader for a change of the members, or with an empty request for none. Returns whether that is news.
+  bool Request(const internal::MembersReport::Request& request);
+  // The latest that was decided since the last call. It must be stored no later than that decision.
+  std::optional<Configuration> TakeDecidedMembers();
 
   void Study(SlotSet census) { consensus_.Study(census); }
   // As Consensus::Learn. `on_trust` says that the census may have missed the only copy of an entry or a timestamp.
@@ -54,6 +61,9 @@ class Order {
   // The highest era that this node knows to have begun.
   uint64_t horizon() const;
   Slot trusted() const { return Slot(epoch_.entry().trusted()); }
+  internal::Fitness FitnessOf(Slot member) const {
+    return member == config_.self ? detector_.fitness() : reports_[member].fitness();
+  }
   EpochTs ts() const { return log_.ts(); }
   bool wanted() const { return wanted_; }
   // This node leads for a waiting client, so it wants to hear at once of all that is committed.
@@ -63,7 +73,9 @@ class Order {
   bool awaits_delivery() const { return consensus_.awaits_delivery(); }
 
  private:
+  Index restored_through() const;
   void RaiseLineage(EpochTs lineage);
+  void ReviewMembersReport(bool is_level);
   void Announce(bool epoch_changed);
 
   const Config& config_;
@@ -71,6 +83,7 @@ class Order {
   Logs& logs_;
   const ClusterClock& clock_;
   OrderReports reports_;
+  internal::MembersReport members_report_;
   EpochChange epoch_;
   OrderLog log_;
   LeaderDetector detector_;

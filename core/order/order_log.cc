@@ -35,6 +35,7 @@ void OrderLog::Decide(const EntryPtr& entry, NodeEffects& out) {
   decided_.Append(entry, unrecorded_);
   for (const internal::RefusedSpan& span : entry->refused()) refusals_.Add(span, unrecorded_);
   for (const internal::TableRow& row : entry->rows()) table_.Apply(row, unrecorded_);
+  if (entry->has_members()) decided_members_ = entry;
   for (const internal::Loss& loss : entry->losses()) {
     out.Note(Notice::Level::kWarning,
              absl::StrCat("messages ", loss.held() + 1, " to ", loss.lost(), " of origin ", loss.origin(),

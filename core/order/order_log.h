@@ -31,6 +31,9 @@ class OrderLog {
   // `entry` follows the decided ones. A tail that differs from it is dropped.
   void Decide(const EntryPtr& entry, NodeEffects& out);
   void RaiseLineage(EpochTs lineage);
+  // The latest entry with a configuration that was decided since the last call, or null.
+  EntryPtr TakeDecidedMembers() { return std::move(decided_members_); }
+  bool has_decided_members() const { return decided_members_ != nullptr; }
 
   void EraseThrough(Index index, Write& out) { decided_.EraseThrough(index, out); }
   // Goes on from a peer's snapshot.
@@ -71,6 +74,7 @@ class OrderLog {
   EpochTs lineage_;
   uint64_t rewrites_ = 0;
   uint64_t installs_ = 0;
+  EntryPtr decided_members_;
 
   Write unrecorded_;
   bool accepted_unrecorded_ = false;

@@ -57,6 +57,14 @@ EntryPtr Sequencer::Next(const Situation& situation, NodeEffects& out) {
   if (log_.tail().size() >= kMostUndecided || std::ranges::any_of(log_.tail(), ChangesState)) return nullptr;
   if (log_.end().index < situation.lowest) return Seal({}, log_.end(), situation.lowest);
 
+  // The members that the next step builds on are those of the last one decided.
+  if (log_.has_decided_members()) return nullptr;
+  if (const std::optional<Configuration> members = member_steps_.Next(situation.latest_micros)) {
+    internal::OrderEntry entry;
+    members->ToRecord(*entry.mutable_members());
+    return Seal(std::move(entry), log_.end());
+  }
+
   const std::optional<internal::Loss> loss = losses_.Find(now);
   if (loss || eras_.Due(situation.floor, situation.moment)) {
     if (!log_.tail().empty()) return nullptr;
@@ -86,6 +94,7 @@ EntryPtr Sequencer::Next(const Situation& situation, NodeEffects& out) {
 
 void Sequencer::Rest() {
   eras_.Abandon();
+  member_steps_.Rest();
   first_round_.reset();
 }
 

@@ -6,6 +6,7 @@
 #include "core/order/eras.h"
 #include "core/order/judge.h"
 #include "core/order/loss_finder.h"
+#include "core/order/member_steps.h"
 
 namespace epochcast::core {
 
@@ -13,8 +14,14 @@ namespace epochcast::core {
 class Sequencer {
  public:
   Sequencer(const Config& config, const Logs& logs, const OrderLog& log, CatchUpRounds& rounds, Eras eras,
-            LossFinder losses)
-      : config_(config), logs_(logs), log_(log), rounds_(rounds), eras_(std::move(eras)), losses_(losses) {}
+            LossFinder losses, MemberSteps member_steps)
+      : config_(config),
+        logs_(logs),
+        log_(log),
+        rounds_(rounds),
+        eras_(std::move(eras)),
+        losses_(losses),
+        member_steps_(std::move(member_steps)) {}
 
   struct Situation {
     bool wanted = false;  // A client waits for the order. Otherwise batches gather for a pulse.
@@ -40,6 +47,7 @@ class Sequencer {
   CatchUpRounds& rounds_;
   Eras eras_;
   LossFinder losses_;
+  MemberSteps member_steps_;
 
   Prefix tip_;  // Through the end of the log, undecided entries included.
   CatchUpRounds::Ticket first_round_;

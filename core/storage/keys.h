@@ -40,6 +40,7 @@ enum class Kind : char {
   kHeader = 'K',       // + origin + last seq: BatchHeader
   kBody = 'L',         // + origin + last seq: the body as it is
   kOldLeases = 'M',    // NumberRecord
+  kMembers = 'N',      // + lane: MembersRecord
 };
 
 // A publisher is a 16-byte digest of its id or key, and then 8 bytes: for a key, a digest of topic and payload.

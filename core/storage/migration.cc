@@ -3,14 +3,19 @@
 #include <algorithm>
 
 #include "core/epoch/epoch_change.h"
+#include "core/membership/member_list.h"
 #include "core/storage/records.h"
 
 namespace epochcast::core {
 
 using keys::Kind;
 
-Write MigrateFromFormat1(const KeyValueReader& store, Slot self, int64_t wall_micros) {
+Write MigrateFromFormat1(const KeyValueReader& store, const Configuration& members, Slot self, int64_t wall_micros) {
   Write write;
+  for (const Lane lane : {Lane::kControl, Lane::kReplicate}) {
+    const auto founding = Load<internal::Founding>(store, keys::Of(Kind::kFounding, lane));
+    if (founding.cluster_id() != 0) StoreMembers(members, lane, write);
+  }
   // A log is of one format throughout, so that the order's first entry can name the old ones without reading them.
   write.Erase(keys::Of(Kind::kOwnOrigin));
   // Format 1 told a timestamp's leader by the number of members, and a member that was cut off may have raised the

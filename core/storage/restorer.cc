@@ -28,7 +28,7 @@ Position PositionIn(std::string_view key) { return {OriginId(keys::NumberIn(key,
 bool BelongsInBackup(std::string_view key) {
   const auto kind = static_cast<Kind>(key.front());
   return kind != Kind::kLabel && kind != Kind::kRoster && kind != Kind::kOwnOrigin && kind != Kind::kPromise &&
-         kind != Kind::kAccepted;
+         kind != Kind::kAccepted && kind != Kind::kMembers;
 }
 
 absl::Status Restorer::Add(std::string_view key, std::string_view value, Write& out) {

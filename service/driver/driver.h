@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "core/config.h"
@@ -23,7 +24,7 @@ class Host {
   // Applies the write after all earlier ones, and calls OnSynced once it is on disk. If that fails the node exits.
   virtual void Submit(core::Write write) = 0;
   // May drop the message.
-  virtual void Send(core::Slot to, typename Core::Outgoing message) = 0;
+  virtual void Send(const std::string& to, typename Core::Outgoing message) = 0;
   virtual void Indicate(core::CallId call, typename Core::Indication indication) = 0;
   // Calls OnOtherLane there, in order.
   virtual void TellOtherLane(core::LaneReport report) = 0;
@@ -41,10 +42,11 @@ class Driver {
   Driver(core::Config config, const core::KeyValueReader& store, Host<Core>& host)
       : host_(host), core_(std::move(config), store, host.Now()) {}
 
-  void OnPeerMessage(core::Slot from, typename Core::Incoming&& message) {
+  void OnPeerMessage(const std::string& from, typename Core::Incoming&& message) {
     core_.OnPeerMessage(from, std::move(message), host_.Now());
   }
-  void OnLinkUp(core::Slot peer) { core_.OnLinkUp(peer); }
+  void OnPeerProgress(const std::string& from) { core_.OnPeerProgress(from, host_.Now()); }
+  void OnLinkUp(const std::string& peer) { core_.OnLinkUp(peer); }
   void OnOtherLane(const core::LaneReport& report) { core_.OnOtherLane(report); }
   void OnSynced(core::WriteId id) { core_.OnSynced(id, host_.Now()); }
   void OnRequest(core::CallId call, typename Core::Request request) {
@@ -61,7 +63,8 @@ class Driver {
     auto effects = core_.Poll(host_.Now());
     // The disk is slowest, so it starts first, and the network works while it syncs.
     if (!effects.write.empty()) host_.Submit(std::move(effects.write));
-    for (auto& [to, message] : effects.sends) host_.Send(to, std::move(message));
+    for (auto& [to, message] : effects.sends) host_.Send(core_.membership().config().NameOf(to), std::move(message));
+    for (auto& [to, message] : effects.sends_to_outdated) host_.Send(to, std::move(message));
     for (auto& [call, indication] : effects.indications) host_.Indicate(call, std::move(indication));
     if (effects.to_other_lane) host_.TellOtherLane(std::move(*effects.to_other_lane));
     for (const core::Notice& notice : effects.notices) host_.Log(notice);

@@ -141,4 +141,11 @@ void Fill(const core::Page& page, bool compact_cursors, v1::SubscribeResponse& r
 
 void Fill(const core::Page& page, v1::TrimResponse& response) { response.set_oldest_cursor(page.cursor); }
 
+v1::MemberStanding ToApi(core::Configuration::Role role) {
+  using Role = core::Configuration::Role;
+  return role == Role::kNewcomer  ? v1::MEMBER_STANDING_NEWCOMER
+         : role == Role::kLeaving ? v1::MEMBER_STANDING_LEAVING
+                                  : v1::MEMBER_STANDING_VOTER;
+}
+
 }  // namespace epochcast::service

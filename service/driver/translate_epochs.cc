@@ -39,20 +39,20 @@ void FillTerms(const core::Terms& terms, Response& response) {
   FillDuration(terms.renew_every, *response.mutable_renew_every());
 }
 
-void FillStart(const core::Epoch& epoch, const core::Config& config, bool named, v1::StartEpoch& start) {
+void FillStart(const core::Epoch& epoch, bool named, v1::StartEpoch& start) {
   start.set_ts(epoch.ts.value());
-  start.set_leader(config.NameOf(epoch.leader));
+  start.set_leader(epoch.leader);
   start.set_holder(named ? epoch.holder : start.leader());
 }
 
 template <class Response>
-void FillEpoch(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named, Response& response) {
+void FillEpoch(const std::optional<core::Epoch>& epoch, bool named, Response& response) {
   response.Clear();
   if (!epoch) {
     response.mutable_no_leader();
     return;
   }
-  FillStart(*epoch, config, named, *response.mutable_start_epoch());
+  FillStart(*epoch, named, *response.mutable_start_epoch());
 }
 
 // Peers and stores get only this. It covers the value, so a move cannot give an epoch another holder.
@@ -154,17 +154,15 @@ absl::StatusOr<core::EpochRequest> ToCore(const v1::CampaignsRequest& request, b
   return campaigns;
 }
 
-void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named,
-          v1::GetEpochResponse& response) {
-  FillEpoch(epoch, config, named, response);
+void Fill(const std::optional<core::Epoch>& epoch, bool named, v1::GetEpochResponse& response) {
+  FillEpoch(epoch, named, response);
 }
 
-void Fill(const std::optional<core::Epoch>& epoch, const core::Config& config, bool named,
-          v1::WatchEpochsResponse& response) {
-  FillEpoch(epoch, config, named, response);
+void Fill(const std::optional<core::Epoch>& epoch, bool named, v1::WatchEpochsResponse& response) {
+  FillEpoch(epoch, named, response);
 }
 
-void Fill(const core::ElectionPage& page, const core::Config& config, v1::ListElectionsResponse& response) {
+void Fill(const core::ElectionPage& page, v1::ListElectionsResponse& response) {
   response.Clear();
   response.set_more(page.more);
   for (const core::ElectionPage::Entry& entry : page.elections) {
@@ -172,7 +170,7 @@ void Fill(const core::ElectionPage& page, const core::Config& config, v1::ListEl
     out.set_name(entry.name);
     out.set_candidates(entry.candidates);
     if (!entry.epoch) continue;
-    FillStart(*entry.epoch, config, /*named=*/true, *out.mutable_epoch());
+    FillStart(*entry.epoch, /*named=*/true, *out.mutable_epoch());
     FillDuration(entry.ttl, *out.mutable_ttl());
   }
 }

@@ -303,7 +303,7 @@ TEST_F(EventualSequenceTest, StartsOnlyWhatItsTrustedLeaderOffers) {
   EXPECT_EQ(Settle(), 0);
   Hears(kC, kC, 3);
   EXPECT_EQ(Settle(), 3);
-  EXPECT_EQ(sequence.epoch()->leader, kC);
+  EXPECT_EQ(sequence.epoch()->leader, config.NameOf(kC));
 }
 
 TEST_F(EventualSequenceTest, JumpsAboveAFollowerButNotAboveARival) {

@@ -16,38 +16,62 @@ using ::testing::HasSubstr;
 
 Config ConfigOf(uint32_t slot) { return {.members = {"a", "b", "c"}, .self = Slot(slot)}; }
 
-std::string RefusalOf(const internal::Hello& hello) {
-  return std::string(CheckHello(ConfigOf(2), ClusterId(7), hello).status().message());
+std::string RefusalOf(const internal::Hello& hello, ClusterId cluster = ClusterId(7)) {
+  return std::string(CheckHello(ConfigOf(2), cluster, hello).message());
 }
 
-TEST(Handshake, NamesTheSenderWhetherOrNotItHasACluster) {
-  EXPECT_EQ(*CheckHello(ConfigOf(2), ClusterId(7), MakeHello(ConfigOf(3), ClusterId(7), Slot(2))), Slot(3));
-  EXPECT_EQ(*CheckHello(ConfigOf(2), ClusterId(7), MakeHello(ConfigOf(1), ClusterId(), Slot(2))), Slot(1));
+internal::Hello HelloOfStranger(ClusterId cluster) {
+  return MakeHello({.members = {"a", "b", "c", "d"}, .self = Slot(4)}, cluster, "b");
+}
+
+TEST(Handshake, AdmitsAMemberWhetherOrNotItHasAClusterAndAStrangerOfTheSameCluster) {
+  EXPECT_EQ(RefusalOf(MakeHello(ConfigOf(3), ClusterId(7), "b")), "");
+  EXPECT_EQ(RefusalOf(MakeHello({.members = {"a", "b"}, .self = Slot(1)}, ClusterId(), "b")), "");
+  EXPECT_EQ(RefusalOf(HelloOfStranger(ClusterId(7))), "");
 }
 
 TEST(Handshake, RefusesEachMismatchWithItsCause) {
-  const internal::Hello good = MakeHello(ConfigOf(1), ClusterId(7), Slot(2));
-  internal::Hello newer = good;
+  internal::Hello newer = MakeHello(ConfigOf(1), ClusterId(7), "b");
   newer.set_wire_version(kWireVersion + 1);
-  internal::Hello larger = good;
-  larger.add_members("d");
 
   EXPECT_THAT(RefusalOf(newer), HasSubstr("wire version"));
-  EXPECT_THAT(RefusalOf(larger), HasSubstr("a, b, c, d"));
-  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(7), Slot(3))), HasSubstr("meant to reach \"c\""));
-  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(2), ClusterId(7), Slot(2))), HasSubstr("--name"));
-  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(8), Slot(2))), HasSubstr("0000000000000008"));
+  EXPECT_THAT(RefusalOf(HelloOfStranger(ClusterId()), ClusterId()), HasSubstr("a, b, c, d"));
+  EXPECT_THAT(RefusalOf(HelloOfStranger(ClusterId())), HasSubstr("members add"));
+  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(7), "c")), HasSubstr("meant to reach \"c\""));
+  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(2), ClusterId(7), "b")), HasSubstr("--name"));
+  EXPECT_THAT(RefusalOf(MakeHello(ConfigOf(1), ClusterId(8), "b")), HasSubstr("0000000000000008"));
 }
 
-TEST(Configuration, AChangeMakesTheNextVersionAndMovesNoOtherMember) {
-  using Role = Configuration::Role;
-  const Configuration founded = {"a", "b", "c"};
-  const Configuration changed = founded.With(Slot(4), {"d", Role::kNewcomer}).With(Slot(1), {});
+TEST(Handshake, OnlyAnEmptyNodeOfThatNameCanBeAdded) {
+  const auto refusal = [](const std::string& name, const internal::Hello& hello) {
+    return std::string(CheckNewcomer(ClusterId(7), name, "host:1", hello).message());
+  };
+  internal::Hello restored = HelloOfStranger(ClusterId());
+  restored.set_restored(true);
 
-  EXPECT_EQ(changed.version(), founded.version() + 2);
-  EXPECT_EQ(changed[Slot(3)], founded[Slot(3)]);
-  EXPECT_THAT(changed.names(), testing::ElementsAre("b", "c", "d"));
-  EXPECT_FALSE(changed.quorum().IsMajority(SlotSet::Of(Slot(3)) | SlotSet::Of(Slot(4))));
+  EXPECT_EQ(refusal("d", HelloOfStranger(ClusterId())), "");
+  EXPECT_THAT(refusal("e", HelloOfStranger(ClusterId())), HasSubstr("is \"d\", not e"));
+  EXPECT_THAT(refusal("d", HelloOfStranger(ClusterId(7))), HasSubstr("was removed"));
+  EXPECT_THAT(refusal("d", HelloOfStranger(ClusterId(8))), HasSubstr("another cluster"));
+  EXPECT_THAT(refusal("d", restored), HasSubstr("backup"));
+}
+
+TEST(Configuration, AChangeMovesNoOtherMemberAndOnlyItsVotersCount) {
+  const Configuration founded = {"a", "b", "c"};
+  const Configuration removed = founded.Without(Slot(1)).Completed();
+  const Configuration joining = removed.WithNewcomer("d", "host:1", EpochTs(18), EpochTs(1'000'000));
+  const SlotSet c_and_d = SlotSet::Of(Slot(1)) | SlotSet::Of(Slot(3));
+
+  EXPECT_EQ(joining.version(), founded.version() + 3);
+  EXPECT_THAT(joining.names(), testing::ElementsAre("d", "b", "c"));
+  EXPECT_EQ(founded.HeldByOthersIn(joining), SlotSet::Of(Slot(1)));
+  EXPECT_FALSE(joining.quorum().IsMajority(c_and_d));
+  EXPECT_TRUE(joining.Promoted({5, 6}).quorum().IsMajority(c_and_d));
+  EXPECT_FALSE(joining.Promoted({5, 6}).former_quorum().IsMajority(c_and_d));
+
+  internal::ConfigurationRecord record;
+  joining.Promoted({5, 6}).ToRecord(record);
+  EXPECT_EQ(Configuration::FromRecord(record), joining.Promoted({5, 6}));
 }
 
 constexpr Circumstances kFresh{.fresh = true, .same_cluster = true};

@@ -20,7 +20,7 @@ TEST(Migration, LeavesNoTimestampOfFormatOneForAnotherMemberToOffer) {
   PutNumber(Kind::kEventualTs, 7, old);
   store.Apply(old);
 
-  store.Apply(MigrateFromFormat1(store, Slot(1), /*wall_micros=*/1600));
+  store.Apply(MigrateFromFormat1(store, {"a", "b", "c"}, Slot(1), /*wall_micros=*/1600));
 
   EXPECT_EQ(Load<internal::ElectionRecord>(store, keys::Of(Kind::kElection, "job")).last_ts(), 32);
   EXPECT_EQ(LoadNumber(store, Kind::kForgottenTs), 48);

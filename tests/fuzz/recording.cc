@@ -40,7 +40,7 @@ class Pair {
       for (auto& [to, outgoing] : effects.sends) {
         auto message = OnTheWire(std::move(outgoing));
         if (index == 1) heard.push_back(message.SerializeAsString());
-        cores_[1 - index].OnPeerMessage(Slot(index + 1), std::move(message), moment);
+        cores_[1 - index].OnPeerMessage(ConfigOf(index + 1).name(), std::move(message), moment);
       }
     }
   }

@@ -50,7 +50,7 @@ std::vector<std::string> CursorSamples() {
 bool RunMembers(std::string_view input) {
   const auto members = service::ParseMembers(std::string(input));
   if (!members.ok()) return Refuse(members.status());
-  Check(!members->empty() && members->size() <= core::kMaxMembers, "a cluster has 1 to 9 members");
+  Check(!members->empty() && members->size() <= core::kSlots, "every member has a slot");
   const auto out_of_order = [](const auto& a, const auto& b) { return a.name >= b.name; };
   Check(std::ranges::adjacent_find(*members, out_of_order) == members->end(), "members are sorted and distinct");
   return true;
@@ -87,7 +87,7 @@ void Boot(core::MemoryStore store, std::vector<typename Core::Incoming> messages
   };
   work({});
   for (auto& message : messages) {
-    node.OnPeerMessage(core::Slot(2), std::move(message), moment);
+    node.OnPeerMessage("b", std::move(message), moment);
     work({});
   }
   for (uint64_t call = 1; call <= 4; ++call) {

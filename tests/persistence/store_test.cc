@@ -117,11 +117,9 @@ TEST_F(StoreTest, RefusesASecondNodeUntilTheFirstHasStopped) {
   EXPECT_TRUE(TryOpen().ok());
 }
 
-TEST_F(StoreTest, RefusesAnotherNameOtherMembersAndANewerFormat) {
+TEST_F(StoreTest, RefusesAnotherNameAndANewerFormat) {
   Open("n1", {"n1", "n2"});
   EXPECT_THAT(TryOpen("n2", {"n1", "n2"}).status(), FailsWith(StatusCode::kFailedPrecondition, "member n1, not n2"));
-  EXPECT_THAT(TryOpen("n1", {"n1", "n3"}).status(),
-              FailsWith(StatusCode::kFailedPrecondition, "of n1, n2, but --members names n1, n3"));
 
   internal::StoreLabel newer;
   newer.set_format_version(keys::kFormatVersion + 1);

@@ -22,8 +22,8 @@ TEST(Members, ReadsNamesIpv4AndIpv6AndSortsByName) {
 
 TEST(Members, EachMistakeGetsItsCause) {
   const std::pair<std::string, std::string> mistakes[] = {
-      {" , ", "1 to 9 members, not 0"},
-      {"a=h:1,b=h:2,c=h:3,d=h:4,e=h:5,f=h:6,g=h:7,h=h:8,i=h:9,j=h:10", "1 to 9 members, not 10"},
+      {" , ", "1 to 9 members, and one more while one is replaced, not 0"},
+      {"a=h:1,b=h:2,c=h:3,d=h:4,e=h:5,f=h:6,g=h:7,h=h:8,i=h:9,j=h:10,k=h:11", "not 11"},
       {"host:7501", "is not NAME=HOST:PORT"},
       {"=host:7501", "the name \"\""},
       {"n\x1b=host:7501", "the name \"n\\x1b\""},

@@ -75,10 +75,7 @@ class NodeTest : public testing::Test {
     EXPECT_EQ(run_.get(), absl::OkStatus());
   }
 
-  void AddAbsentPeer() {
-    options_.config.members.AddFounder("n2");
-    options_.peer_addresses[core::Slot(2)] = absent_port_.address();
-  }
+  void AddAbsentPeer() { options_.config.members.AddFounder("n2", absent_port_.address().ToString()); }
 
   void UseTls() {
     const std::string command = MAKE_CERTS " " + (scratch_ / "tls").string() + " n1 n2 n3 --client app --client root";
@@ -148,7 +145,7 @@ class NodeTest : public testing::Test {
     core::Config config = options_.config;
     config.self = core::Slot(2);
     internal::ControlFrame frame;
-    *frame.mutable_hello() = core::MakeHello(config, {}, core::Slot(1));
+    *frame.mutable_hello() = core::MakeHello(config, {}, "n1");
     return Encode(frame);
   }
 

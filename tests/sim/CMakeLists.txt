@@ -6,6 +6,7 @@ add_library(
   clients/leaders.cc
   clients/publisher.cc
   clients/reader.cc
+  clients/reshaper.cc
   clients/stock_candidate.cc
   clients/watcher.cc
   disasters/drill.cc
@@ -33,7 +34,7 @@ set_tests_properties(simulate PROPERTIES TIMEOUT 1200)
 epochcast_test(
   scenarios_test
   SOURCES scenarios/broadcast_test.cc scenarios/disk_test.cc scenarios/election_test.cc scenarios/eventual_test.cc
-          scenarios/move_test.cc scenarios/recovery_test.cc scenarios/restore_test.cc scenarios/sim_cluster.cc scenarios/forgetting_test.cc scenarios/order_test.cc
+          scenarios/members_test.cc scenarios/move_test.cc scenarios/recovery_test.cc scenarios/restore_test.cc scenarios/sim_cluster.cc scenarios/forgetting_test.cc scenarios/order_test.cc
           scenarios/table_test.cc
   LIBRARIES epochcast_sim)
 

@@ -40,10 +40,12 @@ void PrintReplayAndDie(int signal) {
 Outcome Run(const Flags& flags, uint64_t seed) {
   replay_line = absl::StrCat("  replay: ", flags.program, " --seed ", seed,
                              flags.options.nodes ? absl::StrCat(" --nodes ", *flags.options.nodes) : "",
-                             flags.options.disasters ? " --disasters" : "", " --trace\n");
+                             flags.options.changes ? " --changes" : "", flags.options.disasters ? " --disasters" : "",
+                             " --trace\n");
   Outcome outcome = RunSeed(seed, flags.options);
   if (seed % kReplayEvery == 0 &&
-      RunSeed(seed, {flags.options.nodes, flags.options.disasters}).fingerprint != outcome.fingerprint) {
+      RunSeed(seed, {flags.options.nodes, flags.options.changes, flags.options.disasters}).fingerprint !=
+          outcome.fingerprint) {
     outcome.failure = "a second run went differently";
   }
   if (!outcome.failure.empty()) std::cerr << "seed " << seed << ": " << outcome.failure << '\n' << replay_line;
@@ -93,6 +95,7 @@ int main(int argc, char** argv) {
       "--trace", [&] { flags.options.detail = Detail::kStory; }, "Print faults, logs and what clients see");
   app.add_flag_callback(
       "--messages", [&] { flags.options.detail = Detail::kMessages; }, "Trace messages and writes too");
+  app.add_flag("--changes", flags.options.changes, "Change the members in every seed, and not just in some");
   app.add_flag("--disasters", flags.options.disasters, "Give every seed disasters, and not just some");
   app.add_flag("--keep-going", flags.keep_going, "Go on after a failed seed");
   app.add_flag("--coverage", flags.coverage, "Count the rare paths, and fail if one was never reached");

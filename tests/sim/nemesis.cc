@@ -45,9 +45,9 @@ void Nemesis::Stop() {
   world_.RunFor(1ms);
 
   SlotSet gone;
-  if (Lost().empty() && std::ranges::all_of(cluster_, &Node::IsVoter) && random_.Chance(0.3)) gone = AnyOf(victims_);
-  while (!cluster_.config().quorum().IsMajority(cluster_.everyone() - gone))
-    gone = gone - SlotSet::Of(random_.Member(gone));
+  const bool settled = !cluster_.has_spares() && Lost().empty() && std::ranges::all_of(cluster_, &Node::IsVoter);
+  if (settled && random_.Chance(0.3)) gone = AnyOf(victims_);
+  while (!cluster_.IsMajority(cluster_.everyone() - gone)) gone.erase(random_.Member(gone));
   for (const Slot slot : gone) cluster_[slot].Crash();
   cluster_.Start(cluster_.everyone() - gone);
 }
@@ -119,11 +119,13 @@ void Nemesis::FillDisk(Node& victim) {
 void Nemesis::Wipe(Node& victim) {
   if (!MayLoseStore(victim)) return;
   lost_.insert(victim.slot());
-  victim.ReplaceStore();
+  cluster_.Wipe(victim.slot());
   StartLater(victim);
 }
 
 void Nemesis::RollBack(Node& victim) {
+  // A newcomer would have no evidence against it.
+  if (cluster_.has_spares()) return Wipe(victim);
   std::optional<Snapshot>& snapshot = snapshots_[victim.slot()];
   if (!snapshot || snapshot->store_generation != victim.store_generation()) {
     if (!victim.IsVoter() || Lost().contains(victim.slot())) return;
@@ -168,7 +170,7 @@ SlotSet Nemesis::Lost() {
 bool Nemesis::MayLoseStore(const Node& victim) {
   // A wiped peer would forget the evidence against a store that was rolled back.
   const bool awaits_detection = !Lost().Where([&](Slot slot) { return cluster_[slot].IsVoter(); }).empty();
-  return !awaits_detection && cluster_.config().quorum().IsMajority(cluster_.everyone() - Lost() - victim.only());
+  return !awaits_detection && cluster_.IsMajority(cluster_.everyone() - Lost() - victim.only());
 }
 
 void Nemesis::StepWallClock(Node& victim) {

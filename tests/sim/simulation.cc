@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "tests/sim/clients/reshaper.h"
 #include "tests/sim/disasters/drill.h"
 #include "tests/sim/lone_fault.h"
 #include "tests/sim/nemesis.h"
@@ -12,6 +13,7 @@ namespace epochcast::sim {
 namespace {
 
 constexpr uint64_t kSeedsPerDisaster = 16;
+constexpr double kShareWithChanges = 0.25;
 constexpr Time kFaultsEnd = 7s;
 constexpr Time kShortestRun = 10s;
 // For each step of recovery. It covers a learner's wait for the longest ttl, and a client's longest patience.
@@ -41,10 +43,13 @@ core::Budgets DrawBudgets(Random& random) {
 }
 
 // `mild` keeps the network and the disks fit for holding a lease without a break.
-ClusterOptions DrawCluster(Random& random, std::optional<int> nodes, bool mild) {
+ClusterOptions DrawCluster(Random& random, const SeedOptions& seed, bool mild) {
   const int drawn = random.OneOf({1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 4, 4, 5, 5, 5, 5, 0});
   const int large = random.OneOf({7, 7, 9});
-  ClusterOptions options{.nodes = nodes.value_or(drawn != 0 ? drawn : large)};
+  ClusterOptions options{.nodes = seed.nodes.value_or(drawn != 0 ? drawn : large)};
+  if (seed.changes || random.Chance(kShareWithChanges)) {
+    options.spares = std::min<int>(random.OneOf({1, 1, 2, 3}), core::kSlots - options.nodes);
+  }
   options.disk = {.slowest_sync = random.OneOf<Duration>({200us, 2ms, mild ? 2ms : 30ms}),
                   .shows_unsynced = random.Chance(0.5)};
   options.weather.longest_delay = random.OneOf<Duration>({200us, 2ms, mild ? 2ms : 30ms});
@@ -62,10 +67,10 @@ ClusterOptions DrawCluster(Random& random, std::optional<int> nodes, bool mild) 
 
 class Simulation {
  public:
-  Simulation(World& world, std::optional<int> nodes)
+  Simulation(World& world, const SeedOptions& options)
       : world_(world),
         sheltered_(world.random().Chance(0.3)),
-        stage_(world, DrawCluster(world.random(), nodes, sheltered_)),
+        stage_(world, DrawCluster(world.random(), options, sheltered_)),
         cluster_(stage_.cluster()),
         workload_(stage_, /*steady_holders=*/sheltered_) {
     stage_.ledger().broadcast.retention |= cluster_.config().retain_bytes || cluster_.config().retain_age;
@@ -78,8 +83,12 @@ class Simulation {
   void Run() {
     cluster_.Start(cluster_.everyone());
     const bool outlives_one = cluster_.everyone().size() >= 3 && world_.random().Chance(0.4);
-    !sheltered_ ? StrikeEveryone() : outlives_one ? StrikeInTurn() : StrikeAMinority();
-    nemesis_->Stop();
+    if (cluster_.has_spares()) {
+      sheltered_ ? ReshapeInCalm() : ReshapeUnderFire();
+    } else {
+      !sheltered_ ? StrikeEveryone() : outlives_one ? StrikeInTurn() : StrikeAMinority();
+      nemesis_->Stop();
+    }
     workload_.WindDown();
     DemandRecovery();
     DemandSteadyEpochs();
@@ -104,7 +113,7 @@ class Simulation {
     Await("E5: a new cluster has no holder", [this] { return AllReady() && EpochsAgree(); });
     SlotSet shelter;
     for (const Watcher* watcher : LeasedWatchers()) shelter = shelter | Leader(*watcher);
-    while (!cluster_.config().quorum().IsMajority(shelter)) shelter.insert(world_.random().Member(cluster_.everyone()));
+    while (!cluster_.IsMajority(shelter)) shelter.insert(world_.random().Member(cluster_.everyone()));
     world_.Trace("nemesis", "spares ", cluster_.config().NamesOf(shelter));
     nemesis_.emplace(cluster_, cluster_.everyone() - shelter);
 
@@ -139,6 +148,68 @@ class Simulation {
     }
     stage_.ledger().epochs.fair_spells.push_back({from, world_.now()});
     nemesis_.emplace(cluster_, SlotSet());
+  }
+
+  void ReshapeUnderFire() {
+    Await("a cluster is not founded", [this] { return MembersReady(); });
+    nemesis_.emplace(cluster_, cluster_.everyone());
+    Random& random = world_.random();
+    ReshapeUntilFaultsEnd([&] {
+      // Some sleep through several changes, and some are dead before they are removed.
+      if (Node& node = cluster_[random.Member(cluster_.everyone())]; random.Chance(0.03)) {
+        node.Crash();
+        world_.After(random.Between(1s, 5s), [this, &node] { cluster_.Start(node.only()); });
+      }
+      world_.RunFor(random.Between(1ms, 300ms));
+    });
+    nemesis_->Stop();
+    FinishReshaping();
+  }
+
+  // M1, E6 and B6: clients notice nothing of a change.
+  void ReshapeInCalm() {
+    Await("a cluster is not founded", [this] { return MembersReady(); });
+    const Time from = world_.now();
+    auto& probe = stage_.Add<Publisher>("probe", cluster_.everyone(), absl::Seconds(10));
+    int probes = 0;
+    ReshapeUntilFaultsEnd([&] {
+      probe.Publish({.payload = absl::StrCat("probe#", ++probes)});
+      world_.RunFor(kLongestShelteredPublish);
+      Demand(probe.pending() == 0, "M1: a publisher paused during a change");
+    });
+    probe.Close();
+    FinishReshaping();
+    stage_.ledger().epochs.fair_spells.push_back({from, world_.now()});
+  }
+
+  void ReshapeUntilFaultsEnd(absl::FunctionRef<void()> pass_time) {
+    for (int64_t left = world_.random().Between(1, 2); left > 0; --left) {
+      reshapers_.push_back(&stage_.Add<Reshaper>(absl::StrCat("operator", left), cluster_.everyone()));
+    }
+    while (world_.now() < kFaultsEnd && world_.failure().empty() && unmet_.empty()) {
+      for (Reshaper* reshaper : reshapers_) reshaper->Act();
+      pass_time();
+    }
+  }
+
+  // The other machines have run all along, with whatever disks and flags they had.
+  void FinishReshaping() {
+    // With the smallest windows, a newcomer takes a sync for each message so far.
+    for (const Reshaper* reshaper : reshapers_) {
+      Demand(world_.RunUntil([&] { return reshaper->idle(); }, 10 * kPatience), "M1: a change does not end");
+    }
+    Await("M1: a node that is no member is not told so", [this] {
+      return (cluster_.running() - cluster_.steady_voters())
+          .Where([this](Slot spare) { return cluster_[spare].ready(); })
+          .empty();
+    });
+    if (unmet_.empty()) cluster_.RetireSpares();
+  }
+
+  bool MembersReady() {
+    return cluster_.steady_voters()
+        .Where([this](Slot member) { return !cluster_[member].ready() || !cluster_[member].IsVoter(); })
+        .empty();
   }
 
   void DemandRecovery() {
@@ -251,6 +322,7 @@ class Simulation {
   Cluster& cluster_;
   Workload workload_;
   std::optional<Nemesis> nemesis_;
+  std::vector<Reshaper*> reshapers_;
   std::string unmet_;  // The first demand for progress that was not met.
 };
 
@@ -260,9 +332,9 @@ Outcome RunSeed(uint64_t seed, const SeedOptions& options) {
   World world(seed, options.detail);
   if (options.disasters || seed % kSeedsPerDisaster == 0) {
     const bool mild = world.random().Chance(0.5);
-    RunDrill(world, DrawCluster(world.random(), options.nodes, mild));
+    RunDrill(world, DrawCluster(world.random(), options, mild));
   } else {
-    Simulation(world, options.nodes).Run();
+    Simulation(world, options).Run();
   }
   return {world.failure(), world.fingerprint(), world.now()};
 }

@@ -10,6 +10,7 @@ namespace epochcast::sim {
 
 struct SeedOptions {
   std::optional<int> nodes;  // By default the seed decides.
+  bool changes = false;      // Every seed adds and removes members.
   bool disasters = false;    // Every seed has them, and not just some.
   Detail detail = Detail::kNone;
 };

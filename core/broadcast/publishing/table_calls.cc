@@ -29,6 +29,7 @@ absl::Status TableCalls::Open(CallId call, const ChangeTable& request) {
   if (absl::Status size = CheckSize(what, request.name.size(), kMaxNameBytes); !size.ok()) return size;
 
   Change change;
+  if (request.must_exist) change.must_exist = of_fence ? RowKind::kFence : RowKind::kCursor;
   change.command.set_verb(request.verb);
   change.command.set_name(request.name);
   change.command.set_token(request.token);
@@ -102,6 +103,9 @@ absl::Status TableCalls::Send(Change& change) {
     if (!order_.Covers(*change.round)) return change.round->status();
     change.command.set_seen(order_.decided().end().index.value());
   }
+  if (change.must_exist && !order_.log().table().rows().contains(RowKey(*change.must_exist, change.command.name()))) {
+    return absl::NotFoundError("there is no such name");
+  }
   if (change.fence) {
     const std::optional<uint64_t> fence = ResolveFence(*change.fence, order_, change.round);
     if (!fence && !change.round) change.round = rounds_.Start();
@@ -112,7 +116,7 @@ absl::Status TableCalls::Send(Change& change) {
     const Locator::Found found = locator_.Locate(*change.cursor, change.round);
     if (!found.ok() || !*found) return found.status();
     ++located_;
-    if ((*found)->missed && !saves) return locator_.BelowFloor();
+    if ((*found)->missed && !saves) return locator_.BelowFloor(*change.cursor);
     if (const Index end = order_.decided().end().index; !saves && (*found)->cursor.first_index > end + 1) {
       return absl::InvalidArgumentError(
           absl::StrCat("index ", (*found)->cursor.first_index.value(), " is past the end, ", end.value()));

@@ -37,6 +37,7 @@ class TableCalls {
     std::optional<internal::FenceText> fence;
     CatchUpRounds::Ticket round;
     Commands::Ticket sent;
+    std::optional<RowKind> must_exist;
   };
   struct Listing {
     RowKind kind = RowKind::kFence;

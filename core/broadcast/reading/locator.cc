@@ -124,12 +124,16 @@ bool Locator::HasCaughtUp(CatchUpRounds::Ticket& round) const {
   return order_.Covers(*round);
 }
 
-absl::Status Locator::BelowFloor() const {
+absl::Status Locator::BelowFloor(const Start& start) const {
   Reached(RarePath::kCursorBelowFloor);
   std::string oldest = FormatCursor(AtFloor().cursor);
   if (oldest.size() > kLongestCursorInError) oldest = "start";
+  std::string wanted = "messages past the cursor";
+  if (const auto* index = std::get_if<Index>(&start))
+    wanted = absl::StrCat("some messages from index ", index->value());
+  if (std::holds_alternative<Since>(start)) wanted = "some messages published since that time";
   absl::Status status =
-      absl::OutOfRangeError(absl::StrCat("messages past the cursor are no longer kept; the oldest cursor is ", oldest));
+      absl::OutOfRangeError(absl::StrCat(wanted, " are no longer kept; the oldest cursor is ", oldest));
   status.SetPayload(kOldestCursor, absl::Cord(oldest));
   return status;
 }

@@ -47,7 +47,7 @@ class Locator {
   Place AtFloor() const;
   Place AtEnd() const { return After(order_.prefix()); }
   // For a place that has `missed`.
-  absl::Status BelowFloor() const;
+  absl::Status BelowFloor(const Start& start) const;
 
  private:
   Found Locate(Index first, CatchUpRounds::Ticket& round) const;

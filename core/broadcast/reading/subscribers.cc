@@ -97,7 +97,7 @@ absl::Status Subscribers::LookUpName(Subscription& subscription) {
   }
   const Locator::Found found = locator_.Locate(subscription.start, subscription.round);
   if (!found.ok() || !*found) return found.status();
-  if ((*found)->missed) return locator_.BelowFloor();
+  if ((*found)->missed) return locator_.BelowFloor(subscription.start);
   internal::Command command;
   command.set_verb(internal::Command::VERB_CREATE_CURSOR);
   command.set_name(subscription.name);
@@ -123,7 +123,7 @@ absl::Status Subscribers::FindPlace(Subscription& subscription) {
   CatchUpRounds::Ticket& round = subscription.round ? subscription.round : subscription.later_round;
   Locator::Found found = subscription.skips_to_now ? locator_.AtEnd() : locator_.Locate(subscription.start, round);
   if (!found.ok() || !*found) return found.status();
-  if ((*found)->missed) return locator_.BelowFloor();
+  if ((*found)->missed) return locator_.BelowFloor(subscription.start);
   subscription.later_round.reset();
   subscription.reader.emplace(config_, logs_, order_, index_, subscription.options, std::move(**found));
   return absl::OkStatus();

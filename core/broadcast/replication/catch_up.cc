@@ -10,11 +10,17 @@ absl::Status CatchUpRounds::Round::status() const {
 }
 
 CatchUpRounds::Ticket CatchUpRounds::Start() {
-  if (!wants_step()) rounds_.push_back(std::make_shared<Round>());
+  if (!has_unlaunched()) rounds_.push_back(std::make_shared<Round>());
   return rounds_.back();
 }
 
+void CatchUpRounds::Restart() {
+  for (const std::shared_ptr<Round>& round : rounds_) *round = {};
+}
+
 bool CatchUpRounds::Step(Instant now, NodeEffects& out) {
+  // Like its peers, this node answers only once it cannot go back to the configuration before.
+  if (!membership_.members().synced()) return false;
   bool news = false;
   for (const std::shared_ptr<Round>& round : rounds_) {
     if (round->probe_ == 0) Launch(*round, now);

@@ -39,12 +39,15 @@ class CatchUpRounds {
 
   // Callers between two steps share a round.
   Ticket Start();
+  // For a new configuration, whose majorities the answers so far say nothing of.
+  void Restart();
   // Returns whether any round finished or fell overdue.
   bool Step(Instant now, NodeEffects& out);
-  bool wants_step() const { return !rounds_.empty() && rounds_.back()->probe_ == 0; }
+  bool wants_step() const { return has_unlaunched() && membership_.members().synced(); }
   bool running() const { return !rounds_.empty(); }
 
  private:
+  bool has_unlaunched() const { return !rounds_.empty() && rounds_.back()->probe_ == 0; }
   void Launch(Round& round, Instant now);
   bool Advance(Round& round, Instant now, NodeEffects& out);
 

@@ -13,10 +13,10 @@ void Readiness::Step() {
 }
 
 absl::Status Readiness::Check() const {
-  absl::Status status = membership_.ReportToOtherLane().quorate;
+  absl::Status status = membership_.CheckQuorateVoter();
   status.Update(membership_.other_lane().quorate);
   if (!status.ok() || (round_ != nullptr && round_->reached())) return status;
-  return absl::UnavailableError(absl::StrCat(config_.NameOf(config_.self), " is catching up with the others"));
+  return absl::UnavailableError(absl::StrCat(config_.name(), " is catching up with the others"));
 }
 
 bool Readiness::KnowsLagOf(Slot member) const {

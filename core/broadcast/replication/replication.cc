@@ -19,20 +19,13 @@ Replication::Replication(const Config& config, const KeyValueReader& store, Memb
       table_(config.budgets.remembered_removals),
       feeds_(config, membership, logs, copies_),
       sources_(config, membership, logs, copies_),
-      snapshot_transfer_(config, membership.writes(), logs, order),
+      snapshot_transfer_(membership, logs, order),
       copiers_(config, membership, order),
       pace_(2 * config.lease) {}
 
 void Replication::Receive(Slot from, internal::Replication&& message, Instant now, NodeEffects& out) {
   const Membership::Arrival arrival = membership_.Receive(from, message.envelope(), now, out);
-  if (arrival.new_boot) {
-    copies_.Forget(from);
-    table_.Forget(from);
-    feeds_.Forget(from);
-    order_.Forget(from);
-    conditions_[from] = {};
-    ReviewAll();
-  }
+  if (arrival.new_boot) Forget(from);
   if (!arrival.usable) return;
   const auto span = table_.Receive(from, message.span(), arrival.echoes_valid);
   if (span == TableSync<OriginId>::Span::kGap) return;
@@ -49,6 +42,16 @@ void Replication::Receive(Slot from, internal::Replication&& message, Instant no
   for (internal::Batch& batch : *message.mutable_batches()) Accept(from, batch, now, out);
   if (message.has_snapshot_part()) snapshot_transfer_.OnPart(from, message.snapshot_part(), out);
   if (message.has_snapshot_request()) snapshot_requests_[from] = message.snapshot_request();
+}
+
+void Replication::Forget(Slot peer) {
+  copies_.Forget(peer);
+  table_.Forget(peer);
+  feeds_.Forget(peer);
+  order_.Forget(peer);
+  if (peer != config_.self) conditions_[peer] = {};
+  snapshot_requests_[peer].reset();
+  ReviewAll();
 }
 
 void Replication::Accept(Slot from, internal::Batch& batch, Instant now, NodeEffects& out) {
@@ -135,9 +138,13 @@ void Replication::Send(Moment moment, BroadcastEffects& out) {
   }
   const Slot order_source = order_.SnapshotSource(now);
   const Slot snapshot_source = order_source ? order_source : sources_.SnapshotSource(now);
-  const std::optional<internal::SnapshotRequest> snapshot_request = snapshot_transfer_.Step(snapshot_source, now);
-  if (snapshot_request) membership_.Owe(SlotSet::Of(snapshot_source));
+  const bool asks_for_snapshot = snapshot_transfer_.Step(snapshot_source);
+  if (asks_for_snapshot) membership_.Owe(SlotSet::Of(snapshot_source));
 
+  for (auto& [name, envelope] : membership_.TakeNotices()) {
+    *out.sends_to_outdated.emplace_back(name, OutgoingReplication()).second.message.mutable_envelope() =
+        std::move(envelope);
+  }
   const SlotSet due = membership_.TakeDue(now, out);
   if (!membership_.roster().booted()) return;
   for (const Slot peer : config_.peers()) {
@@ -148,7 +155,9 @@ void Replication::Send(Moment moment, BroadcastEffects& out) {
     if (batches.empty() && !due.contains(peer) && !serves_snapshot) continue;
 
     OutgoingReplication outgoing = Compose(peer, std::move(batches), moment);
-    if (snapshot_request && peer == snapshot_source) *outgoing.message.mutable_snapshot_request() = *snapshot_request;
+    if (asks_for_snapshot && peer == snapshot_source) {
+      *outgoing.message.mutable_snapshot_request() = snapshot_transfer_.Ask(outgoing.message.envelope().serial());
+    }
     if (serves_snapshot) {
       const auto request = std::exchange(snapshot_requests_[peer], std::nullopt);
       *outgoing.message.mutable_snapshot_part() = ServeSnapshot(*request, config_, logs_, order_.decided(), store_);

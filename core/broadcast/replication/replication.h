@@ -32,6 +32,8 @@ class Replication {
               ClusterClock& clock, Order& order);
 
   void Receive(Slot from, internal::Replication&& message, Instant now, NodeEffects& out);
+  // Voids all that the peer has said.
+  void Forget(Slot peer);
   void OnPeerProgress(Slot from, Instant now) { sources_.OnBatch(from, now); }
   void SetCondition(const Condition& condition);
   void SetOwnOrigin(OriginId origin);

@@ -90,24 +90,28 @@ internal::SnapshotPart ServeSnapshot(const internal::SnapshotRequest& request, c
   return part;
 }
 
-std::optional<internal::SnapshotRequest> SnapshotTransfer::Step(Slot source, Instant now) {
+bool SnapshotTransfer::Step(Slot source) {
+  // A part that takes longer than a lease leaves the source heard, but not current.
+  if (asked_in_ != 0 && (membership_.reaches() - membership_.current()).contains(source_)) return false;
   // A break in the link only pauses it. The version tells whether the source has moved on meanwhile.
   if (!source) {
-    ask_at_ = kLongAgo;
-    return std::nullopt;
+    asked_in_ = 0;
+    return false;
   }
   if (std::exchange(source_, source) != source) Restart();
-  if (now < ask_at_) return std::nullopt;
-  // On a slow link the part may only be under way, and each request puts another behind it.
-  patience_ = ask_at_ == kLongAgo ? config_.lease / 2 : std::min(2 * patience_, 4 * config_.lease);
-  ask_at_ = now + patience_;
+  // The part comes with the echo of its request, however slow the link, so an echo without it shows a loss.
+  return membership_.ReportOf(source).serial_echo >= asked_in_;
+}
+
+internal::SnapshotRequest SnapshotTransfer::Ask(uint64_t serial) {
+  asked_in_ = serial;
   internal::SnapshotRequest request;
   request.set_resume_key(resume_key_);
   return request;
 }
 
 void SnapshotTransfer::OnPart(Slot from, const internal::SnapshotPart& part, NodeEffects& out) {
-  if (from != source_ || ask_at_ == kLongAgo || part.resume_key() != resume_key_) return;
+  if (from != source_ || asked_in_ == 0 || part.resume_key() != resume_key_) return;
   if (std::exchange(version_, part.version()) != part.version() && !resume_key_.empty()) return Restart();
   for (const internal::TableRow& record : part.records()) {
     if (record.key().starts_with(keys::Of(Kind::kRow))) {
@@ -118,7 +122,7 @@ void SnapshotTransfer::OnPart(Slot from, const internal::SnapshotPart& part, Nod
     }
   }
   resume_key_ = part.next_key();
-  ask_at_ = kLongAgo;
+  asked_in_ = 0;
   if (resume_key_.empty()) Install(from, part, out);
 }
 
@@ -131,17 +135,18 @@ void SnapshotTransfer::Install(Slot from, const internal::SnapshotPart& last, No
   if (base.end.index > order_.decided().end().index && logs_.settled().Covers(base.frontier)) {
     order_.Install(std::move(base), rows_);
   }
-  if (!out.write.empty() || order_.decided().written_in() == writes_.next()) installed_in_ = writes_.next();
+  if (!out.write.empty() || order_.decided().written_in() == membership_.writes().next())
+    installed_in_ = membership_.writes().next();
   Restart();
   out.Note(Notice::Level::kWarning,
            absl::StrCat("no member still keeps the messages that this node lacks: going on from the oldest that ",
-                        config_.NameOf(from), " has"));
+                        membership_.config().NameOf(from), " has"));
 }
 
 void SnapshotTransfer::Restart() {
   resume_key_.clear();
   rows_.clear();
-  ask_at_ = kLongAgo;
+  asked_in_ = 0;
 }
 
 }  // namespace epochcast::core

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "core/order/order.h"
@@ -20,21 +19,22 @@ internal::SnapshotPart ServeSnapshot(const internal::SnapshotRequest& request, c
 
 class SnapshotTransfer {
  public:
-  SnapshotTransfer(const Config& config, const WriteSequence& writes, Logs& logs, Order& order)
-      : config_(config), writes_(writes), logs_(logs), order_(order) {}
+  SnapshotTransfer(const Membership& membership, Logs& logs, Order& order)
+      : membership_(membership), logs_(logs), order_(order) {}
 
-  // `source` is the peer to take a snapshot from, or 0 if none is needed. Returns what to ask it now.
-  std::optional<internal::SnapshotRequest> Step(Slot source, Instant now);
+  // `source` is the peer to take a snapshot from, or 0 if none is needed. Returns whether to ask it now.
+  bool Step(Slot source);
+  // For the message with this serial.
+  internal::SnapshotRequest Ask(uint64_t serial);
   void OnPart(Slot from, const internal::SnapshotPart& part, NodeEffects& out);
   // A snapshot is installed, and the store does not show its runs and refusals yet.
-  bool installing() const { return installed_in_ > writes_.synced(); }
+  bool installing() const { return installed_in_ > membership_.writes().synced(); }
 
  private:
   void Install(Slot from, const internal::SnapshotPart& last, NodeEffects& out);
   void Restart();
 
-  const Config& config_;
-  const WriteSequence& writes_;
+  const Membership& membership_;
   Logs& logs_;
   Order& order_;
 
@@ -42,8 +42,7 @@ class SnapshotTransfer {
   std::string resume_key_;
   uint64_t version_ = 0;
   AgreedTable::Rows rows_;
-  Instant ask_at_ = kLongAgo;
-  Duration patience_{};
+  uint64_t asked_in_ = 0;
   WriteId installed_in_;
 };
 

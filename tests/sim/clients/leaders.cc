@@ -6,7 +6,7 @@ namespace epochcast::sim {
 
 void Leaders::Observe(const Node& node, Time now) {
   const core::EpochStatus status = node.control().core().status();
-  const uint64_t ts = status.epoch && status.epoch->leader == node.slot() ? status.epoch->ts.value() : 0;
+  const uint64_t ts = status.epoch && status.epoch->leader == node.name() ? status.epoch->ts.value() : 0;
 
   auto& [tenure, boot] = terms_[node.slot()];
   if (std::exchange(boot, node.boots()) != node.boots()) tenure = nullptr;

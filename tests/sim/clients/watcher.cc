@@ -31,7 +31,7 @@ void Watcher::OnIndication(const core::EpochIndication& indication) {
     return LookAway(world_.random().Between(1ms, 150ms));
   }
   v1::WatchEpochsResponse response;
-  service::Fill(std::get<core::Shown>(indication).epoch, node_.config(), !watch_.election.empty(), response);
+  service::Fill(std::get<core::Shown>(indication).epoch, !watch_.election.empty(), response);
   const v1::StartEpoch& epoch = response.start_epoch();
   current_ = {epoch.ts(), epoch.leader(), epoch.holder(), /*opens_stream=*/!std::exchange(connected_, true)};
   log_->shown.push_back(current_);

@@ -36,7 +36,11 @@ class Drill {
 
   void Run() {
     using Disaster = void (Drill::*)();
-    if (random_.Chance(0.1)) cluster_[random_.Member(cluster_.everyone())].PrepareForSnapshot();
+    if (cluster_.has_spares()) {
+      operator_.ReplaceMembers(stage_.Add<Reshaper>("operator", cluster_.everyone()));
+    } else if (random_.Chance(0.1)) {
+      cluster_[random_.Member(cluster_.everyone())].PrepareForSnapshot();
+    }
     operator_.Recover({});
     for (int64_t left = random_.Between(1, 3); left > 0 && world_.failure().empty(); --left) {
       if (random_.Chance(0.25)) SetAClockWrong();
@@ -105,7 +109,7 @@ class Drill {
         world_.RunUntil([&] { return batches() >= enough; }, 400ms);
       }
     }
-    while (!cluster_.config().quorum().IsMajority(present())) {
+    while (!cluster_.IsMajority(present())) {
       const Slot replaced = random_.Member(gone_);
       gone_ = gone_ - SlotSet::Of(replaced);
       Wipe(replaced);
@@ -117,7 +121,7 @@ class Drill {
   void MountWrongDisks() {
     Stir();
     const SlotSet wrong = present() - SlotSet::Of(random_.Member(present()));
-    if (!cluster_.config().quorum().IsMajority(wrong)) return;
+    if (!cluster_.IsMajority(wrong)) return;
     for (const Slot slot : wrong) Wipe(slot);
     cluster_.network().Heal();
     cluster_.Start(present());

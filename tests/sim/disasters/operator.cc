@@ -15,6 +15,19 @@ Duration Stretched(Duration patience, const core::Config& config) {
 
 }  // namespace
 
+void Operator::ReplaceMembers(Reshaper& reshaper) {
+  Random& random = world_.random();
+  const auto finish = [&] { Await("M1: a change does not end", [&] { return reshaper.idle(); }); };
+  cluster_.Start(cluster_.everyone());
+  for (int64_t left = random.Between(1, 3); left > 0 && world_.failure().empty(); --left) {
+    reshaper.Add(random.Member(cluster_.everyone() - cluster_.steady_voters()));
+    finish();
+    reshaper.Remove(random.Member(cluster_.steady_voters()));
+    finish();
+  }
+  cluster_.RetireSpares();
+}
+
 void Operator::Recover(SlotSet gone) {
   Random& random = world_.random();
   world_.Trace("operator", "recovers without {", cluster_.config().NamesOf(gone), "}");
@@ -27,7 +40,7 @@ void Operator::Recover(SlotSet gone) {
   world_.RunFor(300ms);
   if (!world_.RunUntil([this] { return AllReady(); }, 2s)) {
     const SlotSet lost = gone | cluster_.everyone().Where([this](Slot slot) { return !cluster_[slot].IsVoter(); });
-    if (lost != gone && (!gone.empty() || cluster_.config().quorum().IsMajority(lost))) JoinWithout(lost);
+    if (lost != gone && (!gone.empty() || cluster_.IsMajority(lost))) JoinWithout(lost);
   }
   Await("a running node does not become ready", [this] { return AllReady(); });
   for (Node& node : cluster_) node.config().join_without = {};
@@ -41,7 +54,7 @@ void Operator::DiscardBackupIfAClockIsWrong() {
 void Operator::JoinWithout(SlotSet lost) {
   world_.Trace("operator", "gives up the disks of ", cluster_.config().NamesOf(lost));
   DiscardBackupIfAClockIsWrong();
-  if (cluster_.config().quorum().IsMajority(lost)) {
+  if (cluster_.IsMajority(lost)) {
     core::Frontier surviving;
     for (const Slot slot : cluster_.everyone() - lost) {
       surviving.Advance(StoredLogs(cluster_[slot].disk().synced()).delivered);
@@ -53,7 +66,9 @@ void Operator::JoinWithout(SlotSet lost) {
     node.MayBeStale();
     if (!node.running()) continue;
     node.Crash(Disk::Unsynced::kKept);
-    node.config().join_without = lost - node.only();
+    core::Config& flags = node.config();
+    flags.join_without =
+        flags.peers().Where([&](Slot peer) { return lost.contains(cluster_.config().SlotOf(flags.NameOf(peer))); });
     cluster_.Start(node.only());
     world_.RunFor(world_.random().Spread(1ms, 2s));
   }
@@ -70,6 +85,7 @@ absl::Status Operator::BackUp(Node& node) {
 void Operator::Restore(SlotSet restored) {
   world_.Trace("operator", "restores ", cluster_.config().NamesOf(restored));
   for (Node& node : cluster_) node.ReplaceStore(restored.contains(node.slot()) ? backup_->restored : Records());
+  cluster_.ForgetMembers(cluster_[cluster_.everyone().highest()].config().members);
   // A restore takes longer than any message is under way, and than the nodes' own leases.
   world_.RunFor(3s);
   users_.AcceptLoss([this](core::Position /*position*/, Time acknowledged) { return acknowledged < backup_->begun; });

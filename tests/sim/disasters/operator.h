@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "tests/sim/clients/reshaper.h"
 #include "tests/sim/disasters/users.h"
 
 namespace epochcast::sim {
@@ -12,6 +13,8 @@ class Operator {
  public:
   Operator(Cluster& cluster, Users& users) : cluster_(cluster), world_(cluster.world()), users_(users) {}
 
+  // Founds the cluster, and puts spare machines in place of members. Slots are then reused, and out of order.
+  void ReplaceMembers(Reshaper& reshaper);
   // Starts every machine that is not `gone`, and gives --join-without where it is due, until all are ready.
   void Recover(SlotSet gone);
   // Returns how the call ended.

@@ -61,7 +61,7 @@ TEST(LostDisk, ALateMessageFromAStoreThatIsGoneDoesNotDisplaceItsSuccessor) {
 
     if (hearer_is_new) cluster['A'].ReplaceStore();
     cluster.Start("A");
-    cluster['A'].control().Input([&](auto& driver) { driver.OnPeerMessage(cluster['B'].slot(), std::move(*late)); });
+    cluster['A'].control().Input([&](auto& driver) { driver.OnPeerMessage("B", std::move(*late)); });
     cluster.RunFor(4 * kTimeout);
 
     EXPECT_EQ(cluster['B'].boots(), boots) << "B started again as a learner";

@@ -251,8 +251,7 @@ TEST(Election, ALateHeartbeatDoesNotBringBackAnEpochOfAForgottenName) {
     cluster.RunFor(9 * kTimeout);
     const size_t shown = watcher.log().shown.size();
 
-    cluster[recipient].control().Input(
-        [&](auto& driver) { driver.OnPeerMessage(cluster['A'].slot(), std::move(late)); });
+    cluster[recipient].control().Input([&](auto& driver) { driver.OnPeerMessage("A", std::move(late)); });
     cluster.RunFor(kTimeout);
 
     EXPECT_EQ(watcher.log().shown.size(), shown);
@@ -296,6 +295,22 @@ TEST(Election, LimitsGiveErrorsThatNameThem) {
   cluster.RunFor(5ms);
   EXPECT_THAT(cluster.Refusal('A', core::Join{.election = "more"}), StatusIs(StatusCode::kResourceExhausted, "10000"));
   EXPECT_EQ(cluster.Refusal('A', core::Join{.election = "0"}), absl::OkStatus());
+}
+
+TEST(Watcher, SeesNoGapWhileTheHoldersNodeSendsItsTableAfresh) {
+  SimCluster cluster({.nodes = 2, .config = {.budgets = {.remembered_names = 1, .table_bytes = 1}}});
+  std::vector<Candidate*> passing;
+  for (const char* name : {"one", "two", "three"}) passing.push_back(&cluster.Campaign("A", name));
+  cluster.Campaign("A", "job");
+  Watcher& watcher = cluster.Watch('B', {.election = "job"});
+  cluster.RunFor(kTimeout);
+  const size_t shown = watcher.log().shown.size();
+  ASSERT_NE(watcher.current().ts, 0);
+
+  for (Candidate* candidate : passing) candidate->Resign();
+  cluster.RunFor(4 * kTimeout);
+
+  EXPECT_EQ(watcher.log().shown.size(), shown);
 }
 
 }  // namespace

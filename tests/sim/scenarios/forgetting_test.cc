@@ -218,6 +218,27 @@ TEST(Snapshot, GoesOnAfterEachBreakInTheLink) {
   EXPECT_TRUE(cluster['C'].IsVoter());
 }
 
+TEST(Snapshot, TakesAPartThatIsUnderWayForLongerThanALease) {
+  SimCluster cluster;
+  for (int key = 0; key < 400; ++key) cluster.Await(cluster.Broadcast('A', "m", absl::StrCat(key)));
+  TrimAll(cluster, "ABC");
+  cluster.RunFor(2s);
+  cluster.nodes().network().SetWeather(SimCluster::Members("AB"), SimCluster::Members("C"),
+                                       {.bytes_per_second = 15'000});
+  cluster['C'].ReplaceStore();
+  cluster.Start("C");
+
+  // As a real link does while the pieces of a message come.
+  for (int turn = 0; turn < 100 && !cluster['C'].IsVoter(); ++turn) {
+    cluster['C'].replicate().Input([](auto& driver) {
+      for (const char* peer : {"A", "B"}) driver.OnPeerProgress(peer);
+    });
+    cluster.RunFor(100ms);
+  }
+
+  EXPECT_TRUE(cluster['C'].IsVoter());
+}
+
 TEST(Erasing, WaitsForAMemberThatIsCopyingWhichVotesOnlyOnceItHasCaughtUp) {
   constexpr size_t kPayloadBytes = 2000;
   SimCluster cluster(

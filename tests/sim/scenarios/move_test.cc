@@ -51,7 +51,7 @@ TEST(Move, WatchersGetNoEventButAreThenToldOfTheNewHost) {
 
   EXPECT_EQ(watcher.log().shown.size(), events);
   const auto shown = cluster['C'].control().core().Current({.election = "job"});
-  EXPECT_EQ(shown.value(), (core::Epoch{core::EpochTs(token), holder.node(), holder.name()}));
+  EXPECT_EQ(shown.value(), (core::Epoch{core::EpochTs(token), cluster.nodes()[holder.node()].name(), holder.name()}));
 }
 
 TEST(Move, ALongTtlOutlastsARestartOfEveryNode) {

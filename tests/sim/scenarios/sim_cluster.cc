@@ -56,6 +56,11 @@ bool Collect(const core::Raised& raised, Reply& reply) {
   return false;
 }
 
+bool Collect(const core::MemberProgress& progress, Reply& reply) {
+  reply.progress = progress;
+  return false;
+}
+
 bool Collect(const core::Ended& ended, Reply& reply) {
   reply.status = ended.status;
   return false;

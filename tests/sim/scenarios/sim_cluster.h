@@ -30,6 +30,7 @@ struct Reply {
   std::string fence;
   std::vector<core::FenceInfo> fences;
   std::vector<core::CursorInfo> cursors;
+  core::MemberProgress progress;
 };
 
 // A simulated cluster for a test to tell a story with. Members go by their letter, and several by a string of them.

@@ -27,35 +27,89 @@ core::Prefix StoredOrder(const Records& records) {
 
 Cluster::Cluster(World& world, const ClusterOptions& options)
     : world_(world),
-      network_(world, SlotSet::FromBits((1U << options.nodes) - 1), options.weather,
+      has_spares_(options.spares != 0),
+      machines_(options.config),
+      steady_voters_(SlotSet::FromBits((1U << options.nodes) - 1)),
+      network_(world, SlotSet::FromBits((1U << (options.nodes + options.spares)) - 1), options.weather,
                [this](Slot from, Slot to) { OnLinkUp(from, to); }) {
-  core::Config config = options.config;
-  for (int i = 0; i < options.nodes; ++i) config.members.AddFounder({static_cast<char>('A' + i)});
-  for (const Slot self : config.everyone()) {
-    config.self = self;
-    Connect(nodes_.emplace_back(world, config, options.disk, options.clocks_drift));
+  for (int i = 0; i < options.nodes + options.spares; ++i) machines_.members.AddFounder({static_cast<char>('A' + i)});
+  for (const Slot self : everyone()) {
+    Connect(nodes_.emplace_back(world, self, options.config, options.disk, options.clocks_drift));
+    GiveFlags(self);
     nodes_.back().on_exit = [this, self] {
       for (const Slot peer : everyone() - SlotSet::Of(self)) {
-        if (!network_.IsCut(self, peer))
-          (*this)[peer].replicate().Input([self](auto& driver) { driver.core().OnLinkDown(self); });
+        if (network_.IsCut(self, peer)) continue;
+        (*this)[peer].replicate().Input(
+            [this, self](auto& driver) { driver.core().OnLinkDown(config().NameOf(self)); });
       }
     };
   }
+  latest_members_ = nodes_.front().config().members;
 }
 
 void Cluster::Connect(Node& node) {
   const Slot self = node.slot();
-  node.control().Connect(
-      {[this, self](Slot to, internal::Heartbeat&& message) { SendHeartbeat(self, to, std::move(message)); },
-       [](const core::EpochIndication&) {}, [this, &node] { control_flushed(node); }});
-  node.replicate().Connect(
-      {[this, self](Slot to, core::OutgoingReplication&& message) { SendReplication(self, to, std::move(message)); },
-       [this, &node](const core::BroadcastIndication& indication) { Audit(node, indication); }});
+  node.control().Connect({[this, self](const std::string& to, internal::Heartbeat&& message) {
+                            SendHeartbeat(self, config().SlotOf(to), std::move(message));
+                          },
+                          [](const core::EpochIndication&) {}, [this, &node] { control_flushed(node); }});
+  node.replicate().Connect({[this, self](const std::string& to, core::OutgoingReplication&& message) {
+                              SendReplication(self, config().SlotOf(to), std::move(message));
+                            },
+                            [this, &node](const core::BroadcastIndication& indication) { Audit(node, indication); },
+                            [this, &node] { NoteMembers(node, node.replicate().core().membership()); }});
+}
+
+void Cluster::GiveFlags(Slot machine) {
+  core::Config& flags = (*this)[machine].config();
+  flags.members = {};
+  for (const Slot named : steady_voters_ | changing_ | SlotSet::Of(machine)) {
+    const std::string& name = config().NameOf(named);
+    flags.members.AddFounder(name, has_spares_ ? AddressOf(name) : "");
+  }
+  flags.self = flags.SlotOf(config().NameOf(machine));
 }
 
 Node& Cluster::AddRival(Slot slot) {
-  Connect(rival_.emplace(world_, (*this)[slot].config(), Disk::Traits(), /*drifts=*/false));
+  Connect(rival_.emplace(world_, slot, (*this)[slot].config(), Disk::Traits(), /*drifts=*/false));
   return *rival_;
+}
+
+bool Cluster::IsMajority(SlotSet machines) const {
+  for (uint32_t bits = changing_.bits();; bits = (bits - 1) & changing_.bits()) {
+    if (!core::Quorum(steady_voters_ | SlotSet::FromBits(bits)).IsMajority(machines)) return false;
+    if (bits == 0) return true;
+  }
+}
+
+void Cluster::BeginChange(Slot machine) {
+  steady_voters_.erase(machine);
+  changing_.insert(machine);
+}
+
+void Cluster::EndChange(Slot machine, bool votes) {
+  changing_.erase(machine);
+  if (votes) steady_voters_.insert(machine);
+}
+
+void Cluster::NoteMembers(const Node& node, const core::Membership& membership) {
+  const core::Configuration& members = membership.members().latest();
+  if (members.version() == 1 || members.version() < latest_members_.version()) return;
+  if (members.version() == latest_members_.version() && members != latest_members_) {
+    world_.Fail(absl::StrCat("M1: ", node.name(), " has other members under version ", members.version()));
+  }
+  if (members.version() > latest_members_.version()) latest_members_ = members;
+}
+
+void Cluster::Wipe(Slot machine) {
+  (*this)[machine].ReplaceStore();
+  GiveFlags(machine);
+}
+
+void Cluster::RetireSpares() {
+  for (const Slot spare : everyone() - steady_voters_) (*this)[spare].Crash();
+  retired_ = machines_.everyone() - steady_voters_;
+  for (const Slot machine : everyone()) GiveFlags(machine);
 }
 
 SlotSet Cluster::running() const {
@@ -63,7 +117,7 @@ SlotSet Cluster::running() const {
 }
 
 void Cluster::Start(SlotSet slots) {
-  for (const Slot slot : slots - running()) {
+  for (const Slot slot : slots - running() - retired_) {
     (*this)[slot].Start();
     for (const Slot peer : running() - SlotSet::Of(slot)) {
       OnLinkUp(slot, peer);
@@ -96,8 +150,10 @@ void Cluster::Send(Slot from, Slot to, core::Lane which, Lane<Core>& lane, typen
       world_.Trace(config().NameOf(to), "from ", config().NameOf(from), ": ", sent->ShortDebugString());
     }
     const bool duplicated = sent.use_count() > 1;
-    lane.Input([from, &lane, own = duplicated ? std::make_shared<typename Core::Incoming>(*sent) : sent](auto& driver) {
-      driver.OnPeerMessage(from, std::move(*(lane.has_twin() ? std::make_shared<typename Core::Incoming>(*own) : own)));
+    lane.Input([&sender = config().NameOf(from), &lane,
+                own = duplicated ? std::make_shared<typename Core::Incoming>(*sent) : sent](auto& driver) {
+      driver.OnPeerMessage(sender,
+                           std::move(*(lane.has_twin() ? std::make_shared<typename Core::Incoming>(*own) : own)));
     });
   });
 }
@@ -119,20 +175,27 @@ void Cluster::SendReplication(Slot from, Slot to, core::OutgoingReplication&& ou
 }
 
 void Cluster::OnLinkUp(Slot from, Slot to) {
-  const auto hint = [to](auto& driver) { driver.OnLinkUp(to); };
+  const auto hint = [&peer = config().NameOf(to)](auto& driver) { driver.OnLinkUp(peer); };
   (*this)[from].control().Input(hint);
   (*this)[from].replicate().Input(hint);
 }
 
+// Once a change is complete, that must be a majority of the new voters.
+bool Cluster::IsOnMajority(core::Position position) const {
+  const SlotSet holders = latest_members_.everyone().Where([&](Slot slot) {
+    return nodes_[config().SlotOf(latest_members_[slot].name).value() - 1].disk().ever_held().Covers(position);
+  });
+  return latest_members_.quorum().IsMajority(holders) || latest_members_.former_quorum().IsMajority(holders);
+}
+
 // Clients would see these faults only if just the right disks then failed.
 void Cluster::Audit(const Node& node, const core::BroadcastIndication& indication) {
+  NoteMembers(node, node.replicate().core().membership());
   const auto audit = [&](core::Position first, uint32_t count, const char* claim) {
     const core::Position last{first.origin, first.seq + (count - 1)};
-    const auto copies =
-        std::ranges::count_if(nodes_, [&](const Node& other) { return other.disk().ever_held().Covers(last); });
-    if (2 * static_cast<size_t>(copies) > nodes_.size()) return;
-    world_.Fail(absl::StrCat("B1: ", node.name(), claim, last.origin.value(), ":", last.seq.value(), ", which only ",
-                             copies, " have synced"));
+    if (IsOnMajority(last)) return;
+    world_.Fail(absl::StrCat("B1: ", node.name(), claim, last.origin.value(), ":", last.seq.value(),
+                             ", which no majority has synced"));
   };
   if (const auto* acknowledged = std::get_if<core::Acknowledged>(&indication)) {
     for (const core::Acknowledgement& run : acknowledged->runs) audit(run.first, run.count, " acknowledged ");

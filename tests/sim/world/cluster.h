@@ -11,7 +11,8 @@
 namespace epochcast::sim {
 
 struct ClusterOptions {
-  int nodes = 3;  // They are named A, B, C and so on.
+  int nodes = 3;   // They are named A, B, C and so on.
+  int spares = 0;  // Further machines, which found nothing and can be added.
   Weather weather;
   Disk::Traits disk;
   bool clocks_drift = true;
@@ -41,11 +42,30 @@ class Cluster {
   auto begin() { return nodes_.begin(); }
   auto end() { return nodes_.end(); }
 
-  const core::Config& config() const { return nodes_.front().config(); }
-  SlotSet everyone() const { return config().everyone(); }
+  // It names the machines, whether or not they are members.
+  const core::Config& config() const { return machines_; }
+  SlotSet everyone() const { return machines_.everyone() - retired_; }
   SlotSet running() const;
 
+  // Whether `machines` are a majority of the voters, however far the changes that are under way have got.
+  bool IsMajority(SlotSet machines) const;
+  // The voters, less those that are `changing`: being added or removed, as far as the operator knows.
+  SlotSet steady_voters() const { return steady_voters_; }
+  SlotSet changing() const { return changing_; }
+  void BeginChange(Slot machine);
+  void EndChange(Slot machine, bool votes);
+  // The latest that any node has adopted.
+  const core::Configuration& latest_members() const { return latest_members_; }
+  // For a restore, which founds the cluster again.
+  void ForgetMembers(const core::Configuration& founders) { latest_members_ = founders; }
+  bool has_spares() const { return has_spares_; }
+  static std::string AddressOf(const std::string& name) { return name + ":7501"; }
+
   void Start(SlotSet slots);
+  // Empties a machine, and brings its flags up to date.
+  void Wipe(Slot machine);
+  // Switches off for good the machines that are no members. The others get the same flags, as if they had founded it.
+  void RetireSpares();
   // Another machine, empty and not yet started, that is given a member's name and gets all that is sent to it.
   Node& AddRival(Slot slot);
   // The running nodes have delivered and ordered the same, and hold nothing else.
@@ -58,6 +78,9 @@ class Cluster {
 
  private:
   void Connect(Node& node);
+  void GiveFlags(Slot machine);
+  void NoteMembers(const Node& node, const core::Membership& membership);
+  bool IsOnMajority(core::Position position) const;
   template <class Core>
   void Send(Slot from, Slot to, core::Lane which, Lane<Core>& lane, typename Core::Incoming&& message);
   void SendHeartbeat(Slot from, Slot to, internal::Heartbeat&& message);
@@ -66,6 +89,10 @@ class Cluster {
   void Audit(const Node& node, const core::BroadcastIndication& indication);
 
   World& world_;
+  const bool has_spares_;
+  core::Config machines_;
+  SlotSet steady_voters_, changing_, retired_;
+  core::Configuration latest_members_;
   std::deque<Node> nodes_;
   std::optional<Node> rival_;
   Network network_;

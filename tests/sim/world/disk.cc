@@ -75,6 +75,10 @@ void Disk::Persist(Queue& queue, size_t count) {
       if (mutation.key[0] == static_cast<char>(core::keys::Kind::kBody)) {
         ever_held_.Advance(core::Position{core::OriginId(core::keys::NumberIn(mutation.key, 0)),
                                           core::Seq(core::keys::NumberIn(mutation.key, 1))});
+      } else if (mutation.key[0] == static_cast<char>(core::keys::Kind::kLog)) {
+        // A snapshot stands in for what every member has dropped.
+        const uint64_t base = synced_.Read<internal::LogRecord>(mutation.key).base().seq();
+        ever_held_.Advance(core::Position{core::OriginId(core::keys::NumberIn(mutation.key)), core::Seq(base)});
       }
     }
   }

@@ -35,7 +35,7 @@ class Lane final : private service::Host<Core> {
   using Driver = service::Driver<Core>;
 
   struct Wiring {
-    std::function<void(Slot to, typename Core::Outgoing&&)> send;
+    std::function<void(const std::string& to, typename Core::Outgoing&&)> send;
     // Sees each indication as it leaves the core.
     std::function<void(const typename Core::Indication&)> audit;
     std::function<void()> flushed = [] {};
@@ -146,7 +146,7 @@ class Lane final : private service::Host<Core> {
     last_write_ = write.id;
     machine_.Submit(which_, std::move(write));
   }
-  void Send(Slot to, typename Core::Outgoing message) override { wiring_.send(to, std::move(message)); }
+  void Send(const std::string& to, typename Core::Outgoing message) override { wiring_.send(to, std::move(message)); }
   void TellOtherLane(core::LaneReport report) override { machine_.TellOtherLane(which_, std::move(report)); }
   void Log(const core::Notice& notice) override { machine_.Log(notice); }
   void RestartAsLearner() override { machine_.RestartAsLearner(); }

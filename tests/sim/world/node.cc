@@ -10,8 +10,9 @@ constexpr uint64_t kReserveBytes = 1'000'000;
 
 }  // namespace
 
-Node::Node(World& world, core::Config config, Disk::Traits disk, bool drifts)
+Node::Node(World& world, Slot machine, core::Config config, Disk::Traits disk, bool drifts)
     : world_(world),
+      machine_(machine),
       config_(std::move(config)),
       drifts_(drifts),
       disk_(world, disk, [this](core::Lane lane, core::WriteId id) { OnSynced(lane, id); }),

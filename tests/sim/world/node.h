@@ -15,7 +15,8 @@ class Node final : private Machine {
  public:
   enum class Room { kAmple, kLow, kNone };
 
-  Node(World& world, core::Config config, Disk::Traits disk, bool drifts);
+  // `machine` numbers it in the simulator. Once members change, its slot in the cluster may be another.
+  Node(World& world, Slot machine, core::Config config, Disk::Traits disk, bool drifts);
 
   // Each of these three does nothing if the node is already in that state.
   void Start();
@@ -40,10 +41,10 @@ class Node final : private Machine {
   // Ends pauses, stalls, a full disk and a planned crash.
   void Relieve();
 
-  const std::string& name() const { return config_.NameOf(config_.self); }
-  Slot slot() const { return config_.self; }
-  SlotSet only() const { return SlotSet::Of(config_.self); }
-  // Changes take effect at the next start.
+  const std::string& name() const { return config_.name(); }
+  Slot slot() const { return machine_; }
+  SlotSet only() const { return SlotSet::Of(machine_); }
+  // Its flags. Changes take effect at the next start.
   core::Config& config() { return config_; }
   const core::Config& config() const { return config_; }
   bool running() const { return control_.running(); }
@@ -84,6 +85,7 @@ class Node final : private Machine {
   void InThisBoot(Duration delay, std::function<void()> event);
 
   World& world_;
+  const Slot machine_;
   core::Config config_;
   bool drifts_;
   Clock clock_;
