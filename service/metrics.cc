@@ -62,6 +62,27 @@ void KeepTheMostUrgent(std::vector<core::CursorInfo>& cursors) {
   cursors.resize(std::min(cursors.size(), kMostCursorsShown));
 }
 
+// The series of things that come and go, such as members. For one thread at a time.
+class PassingGauges {
+ public:
+  void Show(Family<Gauge>& family, const prometheus::Labels& labels, double value) {
+    Gauge& gauge = family.Add(labels, value);
+    gauge.Set(value);
+    shown_[&gauge] = &family;
+    stale_.erase(&gauge);
+  }
+
+  // Removes those that have not been shown since the last call.
+  void RemoveTheRest() {
+    for (const auto& [gauge, family] : stale_) family->Remove(gauge);
+    stale_ = std::exchange(shown_, {});
+  }
+
+ private:
+  std::map<Gauge*, Family<Gauge>*> shown_;
+  std::map<Gauge*, Family<Gauge>*> stale_;
+};
+
 }  // namespace
 
 struct Metrics::Series {
@@ -119,6 +140,7 @@ struct Metrics::Series {
   Family<Gauge>& state = Gauges("member_state", "1 for the state in which this node sees the member.");
   Family<Gauge>& lag = Gauges("member_lag_bytes", "How much of the longest known logs the member has yet to sync.");
   Family<Gauge>& reachable = Gauges("peer_reachable", "1 if this node and the member hear each other.");
+  Family<Gauge>& round_trip = Gauges("peer_round_trip_seconds", "To the member and back, while it is in reach.");
   Family<Counter>& refusals = Counters("refusals_total", "Calls that this node has ended with an error.");
   Counter& refused_links = Counters("refused_links_total", "Peer links that this node has refused.").Add({});
 
@@ -135,7 +157,9 @@ struct Metrics::Series {
   Gauge& certificate = Gauges("certificate_remaining_seconds", "Until its certificate or its CA expires.").Add({});
   Gauge& access_refused = Gauges("access_file_refused", "1 while a bad access file leaves an older in force.").Add({});
 
-  std::map<Gauge*, Family<Gauge>*> cursor_gauges;
+  PassingGauges of_cursors;
+  PassingGauges of_members;
+  PassingGauges of_round_trips;
   uint64_t leader_changes_seen = 0;
   uint64_t refused_connections_seen = 0;
   uint64_t dropped_log_lines_seen = 0;
@@ -192,6 +216,10 @@ void Metrics::Record(const core::EpochStatus& status) {
   Set(series.elections, status.elections);
   Set(series.watchers, status.watchers);
   Set(series.candidates, status.candidates);
+  for (const auto& [name, round_trip] : status.round_trips) {
+    series.of_round_trips.Show(series.round_trip, {{"member", name}}, Seconds(round_trip));
+  }
+  series.of_round_trips.RemoveTheRest();
 }
 
 void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams, size_t waiting_calls) {
@@ -221,11 +249,14 @@ void Metrics::Record(const core::BroadcastStatus& status, size_t open_streams, s
     const std::string& name = status.configuration[slot].name;
     const core::MemberStatus& member = status.members[slot];
     for (const auto& [state, word] : kStateNames) {
-      Set(series.state.Add({{"member", name}, {"state", word}}), member.state == state);
+      series.of_members.Show(series.state, {{"member", name}, {"state", word}}, member.state == state ? 1 : 0);
     }
-    series.lag.Add({{"member", name}}).Set(member.lag_unknown ? std::nan("") : static_cast<double>(member.lag_bytes));
-    if (slot != status.self) Set(series.reachable.Add({{"member", name}}), own.reaches.contains(slot));
+    const double lag = member.lag_unknown ? std::nan("") : static_cast<double>(member.lag_bytes);
+    series.of_members.Show(series.lag, {{"member", name}}, lag);
+    if (slot == status.self) continue;
+    series.of_members.Show(series.reachable, {{"member", name}}, own.reaches.contains(slot) ? 1 : 0);
   }
+  series.of_members.RemoveTheRest();
 }
 
 void Metrics::Record(std::vector<core::CursorInfo> cursors) {
@@ -233,19 +264,13 @@ void Metrics::Record(std::vector<core::CursorInfo> cursors) {
   const auto is_passed = [](const core::CursorInfo& each) { return each.lag > 0 && each.margin < 0; };
   Set(series.passed_cursors, std::ranges::count_if(cursors, is_passed));
   KeepTheMostUrgent(cursors);
-  auto stale = std::exchange(series.cursor_gauges, {});
   for (const core::CursorInfo& cursor : cursors) {
-    const auto show = [&](Family<Gauge>& family, double value) {
-      Gauge& gauge = family.Add({{"name", absl::Utf8SafeCHexEscape(cursor.name)}}, value);
-      gauge.Set(value);
-      series.cursor_gauges[&gauge] = &family;
-      stale.erase(&gauge);
-    };
-    show(series.cursor_lag, static_cast<double>(cursor.lag));
-    show(series.cursor_age, Seconds(cursor.behind));
-    show(series.cursor_margin, static_cast<double>(cursor.margin));
+    const prometheus::Labels labels = {{"name", absl::Utf8SafeCHexEscape(cursor.name)}};
+    series.of_cursors.Show(series.cursor_lag, labels, static_cast<double>(cursor.lag));
+    series.of_cursors.Show(series.cursor_age, labels, Seconds(cursor.behind));
+    series.of_cursors.Show(series.cursor_margin, labels, static_cast<double>(cursor.margin));
   }
-  for (const auto& [gauge, family] : stale) family->Remove(gauge);
+  series.of_cursors.RemoveTheRest();
 }
 
 void Metrics::Record(const Resources& resources) {

@@ -49,6 +49,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses a peer. Its log says why."
 
+      # A fifth of the default --lease. Raise both for members that are far apart.
+      - alert: EpochcastSlowLink
+        expr: quantile_over_time(0.5, epochcast_peer_round_trip_seconds[5m]) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A round trip from {{ $labels.instance }} to {{ $labels.member }} takes over 100 ms. Look at the network, and for a CPU quota."
+
       - alert: EpochcastMemberLagging
         expr: max without (instance) (epochcast_member_lag_bytes) > 64 * 2^20
         for: 5m

@@ -10,6 +10,7 @@ tests:
       - {series: 'epochcast_has_leader{instance="a"}', values: 1x28 0 1}
       - {series: 'epochcast_leader_changes_total{instance="a"}', values: 1x29 2}
       - {series: 'epochcast_peer_reachable{instance="a", member="n2"}', values: 1x28 0 0}
+      - {series: 'epochcast_peer_round_trip_seconds{instance="a", member="n3"}', values: 0.001x15 2 0.001x13}
       - {series: 'epochcast_refused_links_total{instance="a"}', values: 3x30}
       - {series: 'epochcast_member_lag_bytes{instance="a", member="n2"}', values: 1e6x30}
       - {series: 'epochcast_sync_duration_seconds_bucket{instance="a", le="0.01"}', values: 0+999x30}
@@ -44,6 +45,7 @@ tests:
       - {series: 'epochcast_peer_reachable{instance="a", member="n2"}', values: 0x30}
       - {series: 'epochcast_refused_links_total{instance="a"}', values: 0+1x30}
       - {series: 'epochcast_member_lag_bytes{instance="a", member="n2"}', values: 1e9x30}
+      - {series: 'epochcast_peer_round_trip_seconds{instance="a", member="n3"}', values: 0.2x30}
       - {series: 'epochcast_sync_duration_seconds_bucket{instance="b", le="0.01"}', values: 0+900x30}
       - {series: 'epochcast_sync_duration_seconds_bucket{instance="b", le="1"}', values: 0+1000x30}
       - {series: 'epochcast_sync_duration_seconds_bucket{instance="b", le="+Inf"}', values: 0+1000x30}
@@ -73,6 +75,7 @@ tests:
           - {labels: '{alertname="EpochcastPeerRefused"}', value: 1}
           - {labels: '{alertname="EpochcastPeerUnreachable"}', value: 1}
           - {labels: '{alertname="EpochcastSlowDisk"}', value: 1}
+          - {labels: '{alertname="EpochcastSlowLink"}', value: 1}
 
   - name: no majority, and damaged data
     interval: 1m

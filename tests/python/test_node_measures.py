@@ -1,4 +1,4 @@
-"""What an operator sees of the order, the named cursors and the index of keys."""
+"""What an operator sees of the members, the order, the named cursors and the index of keys."""
 
 import signal
 import urllib.request
@@ -42,6 +42,21 @@ def test_of_many_cursors_a_hundred_are_shown_and_those_that_lag_first(node, clie
     client.set_cursor("slow", "start")
     eventually(lambda: '{name="slow"}' in series(node, "cursor_lag_messages"), "the cursor that lags")
     eventually(lambda: len(series(node, "cursor_lag_messages")) == 100, "a hundred series")
+
+
+def test_a_round_trip_shows_while_a_member_is_in_reach_and_a_former_member_has_no_series(cluster):
+    n2, n3 = '{member="n2"}', '{member="n3"}'
+    eventually(lambda: set(series(cluster, "peer_round_trip_seconds")) == {n2, n3}, "both round trips")
+    assert all(0 < seconds < PATIENCE for seconds in series(cluster, "peer_round_trip_seconds").values())
+    cluster.kill("n3")
+    eventually(lambda: set(series(cluster, "peer_round_trip_seconds")) == {n2}, "one round trip")
+    eventually(lambda: series(cluster, "peer_reachable") == {n2: 1, n3: 0}, "n3 to be out of reach")
+
+    cluster.run("members", "remove", "n3")
+    for name in ("peer_reachable", "member_lag_bytes", "member_state"):
+        eventually(
+            lambda name=name: {"n3" in labels for labels in series(cluster, name)} == {False}, f"n3's {name} to go"
+        )
 
 
 def test_the_index_of_keys_shows_and_outlasts_a_trim(node, client):
