@@ -15,6 +15,14 @@ import pytest
 from processes import EPOCHCAST, ROOT, eventually
 
 FOUNDERS = ("n1", "n2", "n3")
+# What `…` stands for.
+USUAL_FLAGS = [
+    "--data-dir /var/lib/epochcast",
+    "--listen 0.0.0.0:7401",
+    "--peer-listen 0.0.0.0:7501",
+    "--lease 1s",
+    "--insecure",
+]
 MACHINES = range(1, 6)
 
 
@@ -74,15 +82,13 @@ class Reader:
     def set(self, setting):
         self._settings.append(setting)
 
-    def usual_flags(self, name):
-        members = ",".join(f"{each}=host{each[1:]}:7501" for each in dict.fromkeys([*FOUNDERS, name]))
-        ports = "--listen 0.0.0.0:7401 --peer-listen 0.0.0.0:7501"
-        return f"--data-dir /var/lib/epochcast {ports} --members {members} --lease 1s --insecure"
-
     def serve(self, name, command="epochcast serve --name n1 …"):
         """Runs a command that was written for any member as this one."""
         written_for = re.search(r"--name (\w+)", command)[1]
-        command = re.sub(rf"\b{written_for}\b(?!=)", name, command).replace("…", self.usual_flags(name))
+        command = re.sub(rf"\b{written_for}\b(?!=)", name, command)
+        members = ",".join(f"{each}=host{each[1:]}:7501" for each in dict.fromkeys([*FOUNDERS, name]))
+        left_out = [flag for flag in [*USUAL_FLAGS, f"--members {members}"] if flag.split()[0] not in command.split()]
+        command = command.replace("…", " ".join(left_out))
         self.nodes[name] = self.shell(f"exec env {command}", on=name)
 
     def start_cluster(self, command="epochcast serve --name n1 …"):

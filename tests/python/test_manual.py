@@ -100,7 +100,6 @@ def cli(reader):
     for heading in sorted(dict.fromkeys(each.heading for each in reader.unread), key=lambda each: each == "members"):
         if heading == "members":
             reader.serve("n4")
-            reader.take("members add"), reader.take("members remove")  # TEMP
         reader.read(heading)
         reader.interrupt()
 
@@ -149,6 +148,13 @@ def access(reader):
     assert reader.shell(f"{shop} --topic prices").wait() == 1
 
 
+def members(reader):
+    start_with_a_message(reader)
+    reader.read()
+    assert re.findall(r'"name":"(\w+)"', reader.do("epochcast members --json")) == ["n1", "n3", "n4"]
+    check_the_message(reader, "n4")
+
+
 def upgrading(reader):
     start_with_a_message(reader)
     reader.read()
@@ -159,6 +165,7 @@ STORIES = {
     "docs/broadcast.md": with_a_client,
     "docs/cli.md": cli,
     "docs/elections.md": elections,
+    "docs/members.md": members,
     "docs/operations.md": operations,
     "docs/recovery.md": recovery,
     "docs/upgrading.md": upgrading,
