@@ -11,6 +11,7 @@ namespace {
 
 // Far more than a member raises its eventual timestamps by before its slot has had two more holders.
 constexpr uint64_t kEventualMargin = 1 << 16;
+constexpr size_t kMostFormerNames = 32;
 
 }  // namespace
 
@@ -22,6 +23,7 @@ Configuration Configuration::FromRecord(const internal::ConfigurationRecord& rec
   Configuration configuration;
   configuration.version_ = record.version();
   configuration.previous_version_ = record.previous_version();
+  configuration.former_names_.assign(record.former_names().begin(), record.former_names().end());
   for (const Slot slot : SlotSet::All()) {
     if (std::cmp_greater(slot.value(), record.members_size())) break;
     const auto& member = record.members(static_cast<int>(slot.value()) - 1);
@@ -41,6 +43,7 @@ void Configuration::ToRecord(internal::ConfigurationRecord& record) const {
   record.set_version(version_);
   record.set_previous_version(previous_version_);
   record.set_subject(subject_.value());
+  record.mutable_former_names()->Add(former_names_.begin(), former_names_.end());
   const Slot last_used = SlotSet::All().Where([&](Slot slot) { return members_[slot].since != 0; }).highest();
   for (Slot slot(1); slot <= last_used; ++slot) {
     const Member& member = members_[slot];
@@ -94,14 +97,14 @@ Configuration Configuration::Without(Slot slot) const {
   const bool cancels = newcomers().contains(slot);
   Check(cancels || (!subject_ && voters_.contains(slot) && voters_.size() > 1), "a removal waits, and leaves a voter");
   Configuration next = Next(cancels ? Slot() : slot);
-  next.SetRole(slot, cancels ? Role::kVacant : Role::kLeaving);
+  cancels ? next.Vacate(slot) : next.SetRole(slot, Role::kLeaving);
   return next;
 }
 
 Configuration Configuration::Completed() const {
   Check(subject_ && newcomers().empty(), "only a change of the voters is completed");
   Configuration next = Next({});
-  if (members_[subject_].role == Role::kLeaving) next.SetRole(subject_, Role::kVacant);
+  if (members_[subject_].role == Role::kLeaving) next.Vacate(subject_);
   return next;
 }
 
@@ -121,6 +124,8 @@ Configuration Configuration::Alone(Slot slot) const {
 Slot Configuration::SlotOf(const std::string& name) const {
   return everyone_.Where([&](Slot slot) { return members_[slot].name == name; }).highest();
 }
+
+bool Configuration::WasMember(const std::string& name) const { return std::ranges::count(former_names_, name) != 0; }
 
 SlotSet Configuration::HeldByOthersIn(const Configuration& other) const {
   return SlotSet::All().Where(
@@ -151,10 +156,17 @@ Configuration Configuration::Next(Slot subject) const {
 }
 
 // A vacant slot remembers that it was used, and where its timestamps began.
-void Configuration::SetRole(Slot slot, Role role) {
+void Configuration::Vacate(Slot slot) {
   Member& member = members_[slot];
-  if (role == Role::kVacant) member = {.since = member.since, .eventual_start = member.eventual_start};
-  member.role = role;
+  std::erase(former_names_, member.name);
+  if (former_names_.size() >= kMostFormerNames) former_names_.erase(former_names_.begin());
+  former_names_.push_back(member.name);
+  member = {.since = member.since, .eventual_start = member.eventual_start};
+  SetRole(slot, Role::kVacant);
+}
+
+void Configuration::SetRole(Slot slot, Role role) {
+  members_[slot].role = role;
   role == Role::kVacant ? everyone_.erase(slot) : everyone_.insert(slot);
   role == Role::kVoter ? voters_.insert(slot) : voters_.erase(slot);
 }

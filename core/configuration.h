@@ -72,6 +72,8 @@ class Configuration {
   const Member& operator[](Slot slot) const { return members_[slot]; }
   // 0 if there is no such member.
   Slot SlotOf(const std::string& name) const;
+  // Whether that is one of the latest names to be removed.
+  bool WasMember(const std::string& name) const;
   // The slots whose member in `other` is not the one here.
   SlotSet HeldByOthersIn(const Configuration& other) const;
   SlotSet everyone() const { return everyone_; }
@@ -86,6 +88,7 @@ class Configuration {
 
  private:
   Configuration Next(Slot subject) const;
+  void Vacate(Slot slot);
   void SetRole(Slot slot, Role role);
 
   uint64_t version_ = 1;
@@ -94,6 +97,7 @@ class Configuration {
   BySlot<Member> members_;
   SlotSet everyone_;
   SlotSet voters_;
+  std::vector<std::string> former_names_;
 };
 
 }  // namespace epochcast::core

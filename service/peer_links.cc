@@ -112,25 +112,26 @@ void PeerLinks::Cancel() {
   for (End* end : ends_) end->stream.Cancel();
 }
 
-// With TLS, clients have certificates of the same CA, and must not be able to name themselves members.
-bool PeerLinks::Believes(const std::string& sender, const internal::Envelope& envelope) {
-  if (node_.options.tls.empty() || Knows(sender)) return true;
+// With TLS, clients have certificates of the same CA, so a link is only for a name that this node knows. A former
+// member gets one to be told of its removal.
+absl::Status PeerLinks::CheckKnown(const std::string& name, const internal::Hello& hello) {
   const core::Membership& membership = user_.membership();
-  const bool in_cluster = static_cast<bool>(membership.roster().cluster());
-  if (in_cluster && envelope.members().version() <= membership.members().latest().version()) return true;
-  if (!in_cluster && config().peers().empty()) {
-    node_.give_up(absl::FailedPreconditionError(absl::StrCat(
-        sender, " says that ", config().name(), " is in a cluster with it. Name that cluster's members in --members")));
-  } else if (node_.complaints.IsNew(core::Quote(sender), "unknown")) {
-    spdlog::warn("{} is unknown here, so what it says of the members is ignored. If it is one, add it to --members",
-                 sender);
+  const core::MemberList& members = membership.members();
+  if (node_.options.tls.empty() || members.latest().SlotOf(name) || members.latest().WasMember(name) ||
+      members.given().SlotOf(name)) {
+    return absl::OkStatus();
   }
-  return false;
+  if (!membership.roster().cluster() && config().peers().empty() && hello.cluster_id() != 0 && !hello.asks_only()) {
+    node_.give_up(absl::FailedPreconditionError(absl::StrCat(
+        name, " says that ", config().name(), " is in a cluster with it. Name that cluster's members in --members")));
+  }
+  return core::NotAMember(config(), name);
 }
 
-bool PeerLinks::Knows(const std::string& name) const {
-  const core::MemberList& members = user_.membership().members();
-  return members.latest().SlotOf(name) || members.given().SlotOf(name);
+bool PeerLinks::Believes(const std::string& sender, const internal::Envelope& envelope) const {
+  const core::Configuration& latest = user_.membership().members().latest();
+  return node_.options.tls.empty() || envelope.members().version() <= latest.version() || latest.SlotOf(sender) ||
+         !latest.WasMember(sender);
 }
 
 std::string PeerLinks::ReleaseOf(const std::string& member) const {
@@ -249,16 +250,13 @@ void PeerLinks::OnHello(End& end, grpc::ByteBuffer& frame) {
   const std::string claimed = dialled ? end.dialled : hello.from();
   // The certificate comes first, since a refusal of the Hello tells about the cluster.
   absl::Status status = node_.security.CheckMember(end.stream.auth().get(), claimed);
+  status.Update(CheckMemberName(claimed));
+  if (status.ok()) status = CheckKnown(claimed, hello);
   if (status.ok() && !dialled && hello.asks_only()) {
-    if (!node_.options.tls.empty() && !Knows(claimed)) {
-      return end.stream.Finish(absl::PermissionDeniedError(
-          absl::StrCat(config().name(), " does not have ", core::Quote(claimed), " in its --members")));
-    }
     Greet(end, claimed);
     return end.stream.Finish(absl::OkStatus());
   }
   status.Update(core::CheckHello(config(), user_.membership().roster().cluster(), hello));
-  status.Update(CheckMemberName(claimed));
   if (status.ok() && hello.from() != claimed) {
     status = absl::FailedPreconditionError(
         absl::StrCat(core::Quote(hello.from()), " answered at the address of ", claimed, "; check --members"));

@@ -45,8 +45,8 @@ class PeerLinks {
   void Cancel();
 
   internal::Hello HelloTo(const std::string& peer) const;
-  // Whether this node may take the configuration in that envelope from `sender`. It complains if not.
-  bool Believes(const std::string& sender, const internal::Envelope& envelope);
+  // False if a former member's certificate brings a later configuration.
+  bool Believes(const std::string& sender, const internal::Envelope& envelope) const;
   // The version of epochcast that a member ran when it was last connected, if ever.
   std::string ReleaseOf(const std::string& member) const;
 
@@ -77,7 +77,6 @@ class PeerLinks {
   class Link;
 
   const core::Config& config() const { return user_.membership().config(); }
-  bool Knows(const std::string& name) const;
   Peer* Find(const std::string& name);
 
   void DialAfter(core::Duration delay, const std::string& to);
@@ -89,6 +88,7 @@ class PeerLinks {
 
   void Greet(End& end, const std::string& to);
   void OnHello(End& end, grpc::ByteBuffer& frame);
+  absl::Status CheckKnown(const std::string& name, const internal::Hello& hello);
   bool OwnDialWins(const std::string& name);
   bool TurnAwayRival(End& end, const std::string& name);
   void Adopt(End& end, const internal::Hello& hello);

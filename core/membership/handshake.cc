@@ -37,14 +37,18 @@ absl::Status CheckHello(const Config& config, ClusterId cluster, const internal:
     return refuse("it meant to reach ", Quote(hello.to()), "; check the addresses in --members");
   }
   if (hello.from() == config.name()) return refuse("that is not the name of another member; check --name");
-  if (hello.cluster_id() == 0 && !config.SlotOf(hello.from())) {
-    return refuse("it is not a member. `epochcast members add` makes it one; otherwise check --name");
-  }
+  if (hello.cluster_id() == 0 && !config.SlotOf(hello.from())) return NotAMember(config, hello.from());
   if (cluster && hello.cluster_id() != 0 && hello.cluster_id() != cluster.value()) {
     return refuse("it belongs to cluster ", absl::Hex(hello.cluster_id(), absl::kZeroPad16), ", not ",
                   absl::Hex(cluster.value(), absl::kZeroPad16), "; check --data-dir and --members");
   }
   return absl::OkStatus();
+}
+
+absl::Status NotAMember(const Config& config, const std::string& sender) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      config.name(), " refuses ", Quote(sender),
+      ": it is not a member here. `epochcast members add` makes it one; otherwise check --name and --members"));
 }
 
 absl::Status CheckNewcomer(ClusterId cluster, const std::string& name, const std::string& address,

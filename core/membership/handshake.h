@@ -18,6 +18,8 @@ internal::Hello MakeHello(const Config& config, ClusterId cluster, const std::st
 // FAILED_PRECONDITION with what does not match. `cluster` is 0 before founding. A node of the same cluster passes even
 // if it is not known as a member, since one of the two then has the configuration to tell the other.
 absl::Status CheckHello(const Config& config, ClusterId cluster, const internal::Hello& hello);
+// One of its refusals, which tells nothing about the cluster.
+absl::Status NotAMember(const Config& config, const std::string& sender);
 
 // FAILED_PRECONDITION unless the node that answered with `hello`, at `address`, can be added as `name`.
 absl::Status CheckNewcomer(ClusterId cluster, const std::string& name, const std::string& address,
