@@ -4,7 +4,7 @@ from functools import partial
 from signal import SIGKILL, SIGSTOP, SIGTERM
 
 from .child import TrialError
-from .cluster import Epochcast, EpochcastWithTls, System
+from .cluster import Epochcast, EpochcastWithAccess, EpochcastWithTls, System
 from .failover import holder_struck, leader_struck, many_elections, many_moves, member_returns
 from .growth import after_restarts, names_used_once, new_member, soak, stored
 from .listings import list_clients, list_elections
@@ -81,6 +81,11 @@ WIDE = [
         _PLAIN | _windows("5 nodes", partial(Epochcast, nodes=5)) | _windows("9 nodes", partial(Epochcast, nodes=9)),
     ),
     Measurement("tls", "mutual TLS, 256 B", _PLAIN | _windows("with TLS", EpochcastWithTls)),
+    Measurement(
+        "access",
+        "mutual TLS and 1,000 grants, 256 B",
+        _windows("TLS alone", EpochcastWithTls) | _windows("with grants", EpochcastWithAccess),
+    ),
     Measurement(
         "python", "the Python client, 256 B", {"epochcast": python_client}, needs=[["scripts/install", "test"]]
     ),

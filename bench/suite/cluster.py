@@ -242,3 +242,11 @@ class EpochcastWithTls(Epochcast):
     def generator(self, mode: str, via: Sequence[int] = (), read_via: Sequence[int] = (), **flags: Word) -> Child:
         tls = {f"tls_{kind}": path for kind, path in self._tls_files("client").items()}
         return super().generator(mode, via, read_via, **flags, **tls)
+
+
+class EpochcastWithAccess(EpochcastWithTls):
+    def command(self, node: int) -> list[Word]:
+        file = self.directory / f"access-{node}"
+        grants = (f'grant {{ to: "client" publish: "team{number}.*" }}\n' for number in range(999))
+        file.write_text("".join(grants) + 'grant { to: "client" publish: ["", "bench*"] read: "*" }\n')
+        return [*super().command(node), "--access", file]
