@@ -1,6 +1,3 @@
-#include <algorithm>
-
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "cli/client_verb.h"
@@ -54,11 +51,10 @@ Examples:
   }
 
   std::optional<Exit> Prepare() override {
-    absl::StripAsciiWhitespace(&name_);
     if (action_ && action_ != "set" && action_ != "delete") {
       return UsageError(absl::StrCat("expected set or delete, but got \"", *action_, "\""));
     }
-    if (action_ && name_.empty()) return UsageError(*action_ + " takes the name of a cursor");
+    if (action_ && !name_) return UsageError(*action_ + " takes the name of a cursor");
     if (to_ && action_ != "set") return UsageError("--to goes only with set");
     if (action_ == "set" && Unwrapped(to_.value_or("")).empty()) {
       return UsageError("set needs --to, with start, now, an index or a cursor");
@@ -67,16 +63,21 @@ Examples:
   }
 
   Exit RunWith(Client& client) override {
-    if (action_ == "set") return client.SetCursor(name_, Unwrapped(*to_));
+    if (action_ == "set") return client.SetCursor(name_->text, Unwrapped(*to_));
+    if (action_) return Delete(client, name_->text);
     const absl::StatusOr<std::vector<NamedCursor>> cursors = client.ListCursors();
     if (!cursors.ok()) return cursors.status();
-    if (!action_) return Print(json_ ? Json(*cursors) : Table(*cursors));
-    if (std::ranges::find(*cursors, name_, &NamedCursor::name) != cursors->end()) return client.DeleteCursor(name_);
-    return absl::NotFoundError(absl::StrCat("there is no cursor \"", name_, "\""));
+    return Print(json_ ? Json(*cursors) : Table(*cursors));
+  }
+
+  static absl::Status Delete(Client& client, const std::string& name) {
+    bool existed = false;
+    const absl::Status status = client.DeleteCursor(name, &existed);
+    return !status.ok() || existed ? status : absl::NotFoundError(absl::StrCat("there is no cursor \"", name, "\""));
   }
 
   std::optional<std::string> action_;
-  std::string name_;
+  std::optional<Name> name_;
   std::optional<std::string> to_;
 };
 

@@ -1,6 +1,3 @@
-#include <algorithm>
-
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "cli/client_verb.h"
 #include "cli/client_verbs.h"
@@ -29,20 +26,22 @@ Examples:
   }
 
   std::optional<Exit> Prepare() override {
-    absl::StripAsciiWhitespace(&election_);
     if (action_ && action_ != "delete") return UsageError(absl::StrCat("expected delete, but got \"", *action_, "\""));
-    if (action_ && election_.empty()) return UsageError("delete takes the name of an election");
+    if (action_ && !election_) return UsageError("delete takes the name of an election");
     return std::nullopt;
   }
 
+  static absl::Status Delete(Client& client, const std::string& election) {
+    bool existed = false;
+    const absl::Status status = client.DeleteFence(election, &existed);
+    return !status.ok() || existed ? status
+                                   : absl::NotFoundError(absl::StrCat("the election \"", election, "\" has no fence"));
+  }
+
   Exit RunWith(Client& client) override {
+    if (action_) return Delete(client, election_->text);
     const absl::StatusOr<std::vector<FenceStatus>> fences = client.ListFences();
     if (!fences.ok()) return fences.status();
-    if (action_) {
-      const bool exists = std::ranges::find(*fences, election_, &FenceStatus::election) != fences->end();
-      return exists ? client.DeleteFence(election_)
-                    : absl::NotFoundError(absl::StrCat("the election \"", election_, "\" has no fence"));
-    }
     std::string json;
     std::vector<std::vector<std::string>> rows = {{"ELECTION", "TOKEN", "INDEX"}};
     for (const FenceStatus& fence : *fences) {
@@ -54,7 +53,7 @@ Examples:
   }
 
   std::optional<std::string> action_;
-  std::string election_;
+  std::optional<Name> election_;
 };
 
 }  // namespace

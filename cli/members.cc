@@ -1,5 +1,6 @@
 #include "service/members.h"
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -108,6 +109,9 @@ Examples:
   }
 
   void ShowProgress(const MemberChange& change) {
+    const auto now = std::chrono::steady_clock::now();
+    if (std::exchange(waiting_for_, change.waiting_for) == change.waiting_for && now < quiet_until_) return;
+    quiet_until_ = now + std::chrono::seconds(1);
     std::string line = "waiting for " + change.waiting_for;
     if (change.copied_bytes + change.remaining_bytes > 0) {
       absl::StrAppend(&line, " (", FormatBytes(change.copied_bytes), " copied, ", FormatBytes(change.remaining_bytes),
@@ -137,7 +141,9 @@ Examples:
   std::optional<std::string> action_;
   std::optional<Name> member_;
   std::string address_;
+  std::string waiting_for_;
   std::string shown_;
+  std::chrono::steady_clock::time_point quiet_until_;
 };
 
 }  // namespace

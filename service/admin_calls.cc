@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <future>
 
 #include "absl/strings/str_cat.h"
@@ -43,6 +44,7 @@ v1::StatusResponse Describe(ReplicateLane& lane, const core::EpochStatus& epochs
   response.set_ready(status.ready.ok());
   response.set_reason(std::string(status.ready.message()));
   response.set_key_index_bytes(lane.node().store.key_index_bytes());
+  response.set_elections_wait_micros(std::max(epochs.old_leases_left, core::Duration::zero()).count());
   if (epoch) response.set_epoch_ts(epoch->ts.value());
   for (const core::Slot slot : config.everyone()) {
     const core::MemberStatus& member = status.members[slot];

@@ -19,10 +19,10 @@ using internal::Command;
 using TableCall = CoreCall<core::BroadcastCore>;
 
 core::ChangeTable ToCore(const v1::DeleteFenceRequest& request) {
-  return {Command::VERB_DELETE_FENCE, request.election()};
+  return {.verb = Command::VERB_DELETE_FENCE, .name = request.election(), .must_exist = true};
 }
 core::ChangeTable ToCore(const v1::DeleteCursorRequest& request) {
-  return {Command::VERB_DELETE_CURSOR, request.name()};
+  return {.verb = Command::VERB_DELETE_CURSOR, .name = request.name(), .must_exist = true};
 }
 
 core::ChangeTable ToCore(const v1::SetCursorRequest& request) {
@@ -81,7 +81,12 @@ class Change final : public TableCall {
     if (TakeStreamSlot() && RequireMemory()) Ask(std::move(change));
   }
   void OnEnded(absl::Status status) override {
-    if (Require(std::move(status))) Reply(Encode(Response()));
+    Response response;
+    if constexpr (requires { response.missing(); }) {
+      response.set_missing(absl::IsNotFound(status));
+      if (response.missing()) status = absl::OkStatus();
+    }
+    if (Require(std::move(status))) Reply(Encode(response));
   }
 };
 

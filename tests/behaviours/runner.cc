@@ -104,10 +104,10 @@ class Runner {
     if (name == "idle") return IdleUntilSaved(command.Word(1));
     if (name == "cursors") return ListCursors();
     if (name == "setcursor") return Plain(client_.SetCursor(command.Word(1), command.Word(2)));
-    if (name == "deletecursor") return Plain(client_.DeleteCursor(command.Word(1)));
+    if (name == "deletecursor") return Delete(&Client::DeleteCursor, command.Word(1));
     if (name == "fence") return lease_->Fence();
     if (name == "fences") return ListFences();
-    if (name == "unfence") return Plain(client_.DeleteFence(command.Word(1)));
+    if (name == "unfence") return Delete(&Client::DeleteFence, command.Word(1));
     if (name == "trim") return Trim(command.Word(1));
 
     if (name == "subscribe") {
@@ -182,6 +182,12 @@ class Runner {
     std::string text;
     for (const NamedCursor& named : *cursors) absl::StrAppend(&text, named.name, " ", named.lag, " ");
     return text;
+  }
+
+  Answer Delete(absl::Status (Client::*call)(const std::string&, bool*), const std::string& name) {
+    bool existed = false;
+    const absl::Status status = (client_.*call)(name, &existed);
+    return status.ok() ? Answer(existed ? "" : "missing") : status;
   }
 
   Answer ListFences() {

@@ -72,7 +72,7 @@ class Runner:
         await done(self.client.set_cursor(name, to))
 
     async def deletecursor(self, name):
-        await done(self.client.delete_cursor(name))
+        return [] if await done(self.client.delete_cursor(name)) else ["missing"]
 
     async def fence(self):
         return [await done(self.lease.fence())]
@@ -81,7 +81,7 @@ class Runner:
         return [f"{fence.election} {fence.token}" for fence in await done(self.client.fences())]
 
     async def unfence(self, election):
-        await done(self.client.delete_fence(election))
+        return [] if await done(self.client.delete_fence(election)) else ["missing"]
 
     async def cursor(self):
         return self.last_message.cursor, self.subscription.cursor

@@ -110,7 +110,7 @@ def methods_open_to(shared, name):
         try:
             next(call, None)
         except grpc.RpcError:
-            if call.code() in (grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.UNIMPLEMENTED):
+            if call.code() == grpc.StatusCode.PERMISSION_DENIED:
                 continue
         call.cancel()
         answered.add(method.rpartition("/")[2])
@@ -130,8 +130,9 @@ def test_a_certificate_with_no_rights_gets_nothing_from_any_call(shared):
 def test_a_new_call_is_not_open_to_those_who_may_only_see_the_status(shared):
     shared.start("status: true")
 
-    assert {"Status"} < methods_open_to(shared, "app") == methods_open_to(shared, "n1") <= STATUS_CALLS
-    assert {"Trim"} < methods_open_to(shared, "root") - STATUS_CALLS <= {"Trim", "Backup", "AddMember", "RemoveMember"}
+    assert methods_open_to(shared, "app") == STATUS_CALLS
+    assert methods_open_to(shared, "n1") == STATUS_CALLS
+    assert methods_open_to(shared, "root") == STATUS_CALLS | {"Trim", "Backup", "AddMember", "RemoveMember"}
 
 
 def test_publish(shared):

@@ -197,3 +197,19 @@ def test_topics_that_only_look_like_wildcards_can_be_read(node):
 
     for topic, pattern in filters.items():
         assert [each["topic"] for each in node.json("subscribe", "--no-follow", "--topic", pattern)] == [topic]
+
+
+def test_a_start_that_is_no_longer_kept_is_blamed_as_it_was_given(node):
+    for payload in "abc":
+        node.run("broadcast", payload)
+    first, second, _ = node.json("subscribe", "--no-follow")
+    node.run("trim", "--before", second["cursor"])
+
+    for words, blamed in (
+        (["subscribe", "--from", str(first["index"])], f"some messages from index {first['index']} are"),
+        (["subscribe", "--since", "1h"], "some messages published since that time are"),
+        (["subscribe", "--name", "new", "--since", "1h"], "some messages published since that time are"),
+        (["cursors", "set", "new", "--to", str(first["index"])], "some messages from index"),
+        (["subscribe", "--from", first["cursor"]], "messages past the cursor are"),
+    ):
+        assert blamed in node.run(*words, status=1).stderr.decode()

@@ -43,3 +43,20 @@ def test_a_node_whose_data_directory_is_deleted_stops_and_says_so(node):
     eventually(lambda: not process.running() or "full" in process.errors(), "the node to notice")
     assert "was deleted, moved or replaced" in process.errors()
     assert process.wait() == 1
+
+
+def test_after_a_restore_campaign_and_status_say_why_nobody_is_elected(node, tmp_path):
+    node.run("backup", tmp_path / "backup")
+    node.kill()
+    node.wipe("n1")
+    node.run("restore", tmp_path / "backup", "--data-dir", node.data_dir("n1"))
+    node.start()
+    cause = "once every lease from before the restore has run out"
+
+    assert cause in node.run("status").stdout.decode()
+    assert 0 < node.json("status")[0]["elections_wait_seconds"] <= 60
+    assert cause in node.run("campaign", "jobs", "--no-wait", status=75).stderr.decode()
+    assert cause in node.run("campaign", "jobs", "--timeout", "2s", status=1).stderr.decode()
+    patient = node.spawn("campaign", "jobs")
+    eventually(lambda: cause in patient.errors(), "the candidate to explain itself")
+    patient.stop()

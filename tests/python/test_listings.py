@@ -72,6 +72,11 @@ def test_status_gives_scripts_all_that_it_shows(cluster):
     assert first_line.startswith("{name} at {endpoint} (version {version}): cluster {cluster_id}, ".format(**own))
     assert (own["ready"], own["reason"], own["round_trip_seconds"]) == (True, None, None)
     assert [(each["cluster_id"], each["standing"]) for each in others] == [(own["cluster_id"], "voter")] * 2
+    assert [each["address"] for each in (own, *others)] == [cluster.peer_address(name) for name in cluster.names]
+    eventually(lambda: all(each["round_trip_seconds"] for each in cluster.json("status")[1:]), "round trips")
+    assert {each["version"] for each in cluster.json("status")} == {own["version"]}
+    cluster.kill("n3")
+    eventually(lambda: cluster.json("status")[2]["round_trip_seconds"] is None, "a dead member to have no round trip")
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ struct MemberChange {
 struct MemberChangeOptions {
   // How long it may make no progress. The default is the client's timeout.
   std::optional<absl::Duration> timeout;
-  // Runs on the caller's thread, about once a second and whenever the change waits for something else.
+  // Runs on the caller's thread, at least once a second while the change waits.
   std::function<void(const MemberChange&)> on_progress;
 };
 

@@ -257,7 +257,7 @@ class Client(BaseClient):
         """Returns once the newcomer, whose peer port is at `address`, votes. Calling it again is harmless.
 
         After `timeout` without progress, which defaults to the client's, DeadlineExceededError says what it was waiting
-        for. `on_progress` runs on the caller's thread, about once a second.
+        for. `on_progress` runs on the caller's thread, at least once a second.
         """
         return self._see_through(_members.addition(name, address), timeout, on_progress)
 
