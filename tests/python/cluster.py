@@ -28,7 +28,7 @@ class Cluster:
         # Each cluster has a loopback address of its own, so a port stays free while its node is down.
         pick = random.SystemRandom()
         self.host = f"127.{pick.randint(1, 254)}.{pick.randint(0, 255)}.{pick.randint(1, 254)}"
-        self._port = pick.randrange(10000, 19000, 20)
+        self._port = pick.randrange(10000, 19000, 60)
         self._spawn = spawn
         self._directory = directory
         self.names = [f"n{number}" for number in range(1, size + 1)]
@@ -41,15 +41,20 @@ class Cluster:
         self.binaries = dict.fromkeys(self.names, EPOCHCAST)
         self.tls = None
         self.routes = {}  # Where peers dial a member, if that is not its own port: by its name, or by (peer, name).
+        # The names in a node's --members. One that is alone has no peer port, which would delay its founding.
+        self.listed = dict.fromkeys(self.names, self.names) if size > 1 else {}
+
+    def _address(self, name, offset):
+        return f"{self.host}:{self._port + offset + int(name.removeprefix('n'))}"
 
     def endpoint(self, name):
-        return f"{self.host}:{self._port + self.names.index(name)}"
+        return self._address(name, 0)
 
     def peer_address(self, name):
-        return f"{self.host}:{self._port + 10 + self.names.index(name)}"
+        return self._address(name, 20)
 
     def metrics_address(self, name):
-        return f"{self.host}:{self._port + 5 + self.names.index(name)}"
+        return self._address(name, 40)
 
     def metric(self, name, series):
         with contextlib.closing(http.client.HTTPConnection(self.metrics_address(name), timeout=PATIENCE)) as server:
@@ -66,17 +71,20 @@ class Cluster:
     def _route(self, source, to):
         return self.routes.get((source, to)) or self.routes.get(to) or self.peer_address(to)
 
+    def _peer_flags(self, name):
+        members = ",".join(f"{to}={self._route(name, to)}" for to in self.listed.get(name, ()))
+        return ["--peer-listen", self.peer_address(name), "--members", members] if members else []
+
     def launch(self, *names):
-        """Starts or restarts these nodes, or all."""
+        """Starts or restarts these nodes, or all the founders."""
         self._check_for_crashes()
         for name in names or self.names:
-            members = ",".join(f"{to}={self._route(name, to)}" for to in self.names)
             self.nodes[name] = self._spawn(
-                self.binaries[name],
+                self.binaries.get(name, EPOCHCAST),
                 *("serve", "--name", name, "--data-dir", self.data_dir(name), "--lease", self.lease),
-                *("--listen", self.endpoint(name), "--peer-listen", self.peer_address(name), "--members", members),
-                *("--metrics-listen", self.metrics_address(name)),
-                *self.flags[name],
+                *("--listen", self.endpoint(name), "--metrics-listen", self.metrics_address(name)),
+                *self._peer_flags(name),
+                *self.flags.get(name, ()),
             )
 
     def start(self, *names):
