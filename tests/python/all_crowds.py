@@ -11,8 +11,7 @@ import os
 import statistics
 import subprocess
 import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 
 import crowds
 import epochcast
@@ -32,7 +31,7 @@ async def hold_elections(endpoint, all_held, over):
             while len(holders) - len(elected) > 200:
                 assert not any(holder.done() for holder in holders), [h.result() for h in holders if h.done()][:5]
                 await asyncio.sleep(0.05)
-        while not over.is_set():
+        while not over.is_set() and not any(holder.done() for holder in holders):
             if len(elected) == ELECTIONS:
                 all_held.set()
             await asyncio.sleep(0.5)
@@ -71,7 +70,7 @@ async def send_through_libraries(endpoint, over):
     return f"{sent} sent through the library"
 
 
-def run(crowd, *arguments, niceness=10):
+def run(crowd, *arguments, niceness=19):
     """The crowds stand for other machines, so they take only the processor time that the nodes leave."""
     os.nice(niceness)
     try:
@@ -96,7 +95,7 @@ def main(endpoint, seconds, *command):
                     processes.submit(run, send_again_and_again, endpoint, over, crowds.send_unary, 400),
                     processes.submit(run, send_through_libraries, endpoint, over),
                 ]
-                time.sleep(float(seconds))
+                wait(running, float(seconds), FIRST_COMPLETED)
         finally:
             over.set()
         waits = polite.waits

@@ -115,7 +115,7 @@ async def hold_election(channel, name, ttl, elected):
         epoch_pb2.CampaignRequest.SerializeToString,
         epoch_pb2.CampaignResponse.FromString,
     )()
-    writing = asyncio.Lock()
+    writing, gaps = asyncio.Lock(), collections.deque(maxlen=4)
 
     async def say(**request):
         async with writing:
@@ -123,8 +123,10 @@ async def hold_election(channel, name, ttl, elected):
 
     async def keep_alive():
         while True:
+            began = time.monotonic()
             await asyncio.sleep(ttl / 4)
             await say(keep_alive={})
+            gaps.append(time.monotonic() - began)
 
     await say(join={"election": name, "value": "v" * 4096, "ttl": {"seconds": ttl}})
     renewing = asyncio.create_task(keep_alive())
@@ -134,7 +136,9 @@ async def hold_election(channel, name, ttl, elected):
             if response.HasField("prompt"):
                 await say(keep_alive={})
             elif response.HasField("lost") or time.monotonic_ns() > valid_until:
-                return f"{name} lapsed"
+                # Which tells a starved client from a node that does not answer.
+                longest = max(gaps, default=0)
+                return f"{name} lapsed at {time.strftime('%X')}, with up to {longest:.1f} s between its renewals"
             elif response.HasField("grant"):
                 if token not in (None, response.grant.ts):
                     return f"{name} has a new token"
