@@ -79,11 +79,10 @@ absl::Status StoppedStore::CheckComplete(const Options& options) {
 
 absl::Status StoppedStore::Salvage() {
   const core::Salvage salvage = core::SalvageFrom(*copy_);
-  const auto warn = [&](uint64_t count, const char* which) {
-    if (count != 0) warnings_.push_back(absl::StrCat("a restore will leave out messages ", which, ": ", count));
-  };
-  warn(salvage.without_dependencies, "that follow one which this node lacks");
-  warn(salvage.without_verdict, "that are fenced, and had no verdict on this node");
+  if (salvage.left_out != 0) {
+    warnings_.push_back(absl::StrCat("a restore will leave out messages that are fenced and have no verdict here, or ",
+                                     "that follow such a message or one that this node lacks: ", salvage.left_out));
+  }
   return copy_->Commit({&salvage.write, 1});
 }
 

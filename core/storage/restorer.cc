@@ -21,8 +21,6 @@ bool With(std::string_view value, Use use) {
   return true;
 }
 
-Position PositionIn(std::string_view key) { return {OriginId(keys::NumberIn(key, 0)), Seq(keys::NumberIn(key, 1))}; }
-
 }  // namespace
 
 bool BelongsInBackup(std::string_view key) {
@@ -92,33 +90,11 @@ bool Restorer::Take(std::string_view key, std::string_view value, Write& out) {
              });
     }
     case Kind::kHeader:
-      return keep_if(kept_.Covers(PositionIn(key))) &&
-             (!salvaged_ || With<internal::BatchHeader>(value, [&](const auto& header) { NoteUnordered(header); }));
     case Kind::kBody:
-      return keep_if(kept_.Covers(PositionIn(key)));
+      return keep_if(kept_.Covers({OriginId(keys::NumberIn(key, 0)), Seq(keys::NumberIn(key, 1))}));
     default:
       return false;
   }
-}
-
-void Restorer::NoteUnordered(const internal::BatchHeader& header) {
-  Position at{OriginId(header.origin()), Seq(header.first_seq())};
-  if (ordered_.frontier.Covers(at)) return;
-  for (const internal::Run& run : header.runs()) {
-    if (run.fence() != 0) before_refusal_.try_emplace(at.origin, at.seq - 1);
-    at.seq = at.seq + run.count();
-  }
-}
-
-// The old cluster may have accepted what the new one refuses, and whoever names such a message must learn of the loss.
-Frontier Restorer::Intact() const {
-  Frontier intact;
-  for (const Position end : kept_) {
-    const auto refusal = before_refusal_.find(end.origin);
-    intact.Advance(
-        Position{end.origin, refusal == before_refusal_.end() ? end.seq : std::min(end.seq, refusal->second)});
-  }
-  return intact;
 }
 
 absl::Status Restorer::Finish(uint64_t backup_id, Write& out) {
@@ -132,7 +108,7 @@ absl::Status Restorer::Finish(uint64_t backup_id, Write& out) {
   internal::Founding::Ancestor& parent = *next.add_ancestors();
   parent.set_cluster_id(founding_.cluster_id());
   parent.set_kept_index(ordered_.end.index.value());
-  *parent.mutable_kept() = Intact().ToRecord();
+  *parent.mutable_kept() = kept_.ToRecord();
   for (const Lane lane : {Lane::kControl, Lane::kReplicate}) {
     out.Put(keys::Of(Kind::kFounding, lane), next.SerializeAsString());
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -28,16 +27,11 @@ class Restorer {
  private:
   // Returns whether the record is well formed.
   bool Take(std::string_view key, std::string_view value, Write& out);
-  void NoteUnordered(const internal::BatchHeader& header);
-  // The positions that the old cluster's cursors and receipts may name.
-  Frontier Intact() const;
 
   internal::Founding founding_;
   Prefix ordered_;
   bool salvaged_ = false;
   Frontier kept_;
-  // Of each log, what comes before its first message that is kept only to be refused.
-  std::map<OriginId, Seq> before_refusal_;
   uint64_t highest_ts_ = 0;
   uint64_t clock_lead_micros_ = 0;
 };

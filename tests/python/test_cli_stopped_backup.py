@@ -112,7 +112,7 @@ def test_a_learners_store_needs_force(cluster, tmp_path):
     cluster.kill("n2", "n3")
     cluster.wipe("n3")
     cluster.launch("n3")
-    eventually(lambda: "learner" in cluster.nodes["n3"].errors(), "n3 to join")
+    eventually(lambda: "broadcasts: n3 is a learner" in cluster.nodes["n3"].errors(), "n3 to join")
     cluster.nodes["n3"].stop()
 
     assert "is a learner's" in back_up(cluster.data_dir("n3"), tmp_path / "backup", status=1)

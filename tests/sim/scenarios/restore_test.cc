@@ -185,7 +185,7 @@ TEST(RestoreFromAStoppedNode, KeepsAnAcknowledgedMessageThatHasNoPlaceYet) {
   EXPECT_THAT(cluster.ReadFrom('C', cursor).payloads, ElementsAre("two", "three"));
 }
 
-TEST(RestoreFromAStoppedNode, KeepsWhatItHadAcceptedAndNotRecordedAsDecided) {
+TEST(RestoreFromAStoppedNode, KeepsWhatALoneMemberHadAcceptedAndNotRecordedAsDecided) {
   SimCluster cluster({.nodes = 1});
   const std::string fence = RaiseFence(cluster, 'A', 1);
   const Reply& fenced = cluster.Await(cluster.Publish('A', "fenced", {.ordered = true, .fence = fence}));
@@ -202,17 +202,23 @@ TEST(RestoreFromAStoppedNode, KeepsWhatItHadAcceptedAndNotRecordedAsDecided) {
   EXPECT_EQ(read.indexes, fenced.indexes);
 }
 
-TEST(RestoreFromAStoppedNode, LetsNoFencedMessageOrCommandThroughWithoutItsVerdict) {
+TEST(RestoreFromAStoppedNode, KeepsNoFencedMessageOrCommandWithoutItsVerdictAndNothingThatFollowsIt) {
   SimCluster cluster;
   const std::string fence = RaiseFence(cluster, 'A', 1);
   cluster.Await(cluster.Publish('A', "in time", {.fence = fence}));
+  cluster.RunFor(kTimeout);
+  const core::OriginId origin(core::LoadNumber(cluster['A'].disk().synced(), core::keys::Kind::kOwnOrigin));
+  cluster.Send('A', core::ChangeTable{internal::Command::VERB_RAISE_FENCE, "other", 1});
+  cluster.RunUntil([&] { return LogOf(cluster['A'].disk().Snapshot(), {origin}).tip().seq() == 3; });
   cluster.Cut("A", "BC");
-  cluster.Publish('A', "late", {.publisher = "p", .first_number = 1, .fence = fence});
-  cluster.Publish('A', "unfenced", {.publisher = "p", .first_number = 2});
-  cluster.Send('A', core::ChangeTable{internal::Command::VERB_DELETE_FENCE, "job"});
+  cluster.RunFor(5ms);
+  for (const std::string payload : {"unfenced", "late", "after the late one"}) {
+    cluster.Publish('A', payload, {.fence = payload == "late" ? fence : ""});
+    cluster.RunFor(5ms);
+  }
   RaiseFence(cluster, 'B', 2);
   const Records store = cluster['A'].disk().synced();
-  EXPECT_EQ(core::SalvageFrom(store).without_verdict, 1);
+  EXPECT_EQ(core::SalvageFrom(store).left_out, 2);
   cluster.Crash("ABC");
   cluster.Heal();
 
@@ -220,17 +226,39 @@ TEST(RestoreFromAStoppedNode, LetsNoFencedMessageOrCommandThroughWithoutItsVerdi
 
   EXPECT_THAT(cluster.ReadFrom('B', "start").payloads, ElementsAre("in time", "unfenced"));
   EXPECT_THAT(cluster.Delivered('C'), ElementsAre("in time", "unfenced"));
-  EXPECT_EQ(cluster.Await(cluster.Send('B', core::ListFences{})).fences.size(), 1);
-  // The log is the marker, "in time", and then "late".
-  const core::OriginId origin(core::LoadNumber(store, core::keys::Kind::kOwnOrigin));
+  // The log is the marker, "in time", the command, "unfenced" and "late".
   const auto naming = [&](uint64_t seq) {
     return *cluster.Await(cluster.Publish('B', "reply", {.after = {ReceiptOf(store, {origin, core::Seq(seq)})}}))
                 .status;
   };
-  EXPECT_EQ(naming(2), absl::OkStatus());
-  EXPECT_THAT(naming(3), StatusIs(StatusCode::kDataLoss, "backup"));
-  const std::string next = RaiseFence(cluster, 'B', 3);
-  EXPECT_FALSE(cluster.Await(cluster.Publish('B', "successor", {.fence = next})).fenced_out);
+  EXPECT_EQ(naming(4), absl::OkStatus());
+  EXPECT_THAT(naming(5), StatusIs(StatusCode::kDataLoss, "backup"));
+
+  cluster['C'].ReplaceStore();
+  cluster.Start("C");
+  cluster.RunUntilReady();
+  for (const char node : {'B', 'C'}) {
+    EXPECT_THAT(cluster.Await(cluster.Send(node, core::ListFences{})).fences,
+                ElementsAre(testing::Field(&core::FenceInfo::index, core::Index(1))));
+  }
+}
+
+TEST(RestoreFromAStoppedNode, TrustsNoEntryThatTheOthersMayHaveOverruled) {
+  SimCluster cluster;
+  const std::string fence = RaiseFence(cluster, 'A', 1);
+  cluster.RunFor(kTimeout);
+  Node& leader = cluster.nodes()[cluster['A'].replicate().core().status().order.leader];
+  const char name = leader.name().front();
+  cluster.Publish(name, "late", {.fence = fence});
+  cluster.RunUntil([&] {
+    const auto accepted =
+        leader.disk().synced().Read<internal::AcceptedRecord>(core::keys::Of(core::keys::Kind::kAccepted));
+    return !accepted.tail().empty() && accepted.tail().rbegin()->end().index() == 2;
+  });
+
+  RestoreAll(cluster, RestoreFromStopped(leader.disk().synced()));
+
+  EXPECT_THAT(cluster.ReadFrom('B', "start").payloads, testing::IsEmpty());
 }
 
 TEST(RestoreFromAStoppedNode, LeavesOutAMessageThatFollowsOneItLacks) {
@@ -243,7 +271,7 @@ TEST(RestoreFromAStoppedNode, LeavesOutAMessageThatFollowsOneItLacks) {
   Hold(store, x + 1, "answer", core::Frontier({{x, core::Seq(1)}}));
   Hold(store, x + 1, "answer to a lost question", core::Frontier({{x, core::Seq(2)}}));
   Hold(store, x + 1, "sequel", {});
-  EXPECT_EQ(core::SalvageFrom(store).without_dependencies, 2);
+  EXPECT_EQ(core::SalvageFrom(store).left_out, 2);
 
   RestoreAll(cluster, RestoreFromStopped(store));
 
