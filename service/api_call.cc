@@ -17,6 +17,14 @@ constexpr size_t kFewStreams = 64;
 constexpr size_t kMaxUnreadResponses = 256;
 constexpr core::Duration kRightsCheckPeriod = std::chrono::milliseconds(500);
 
+// Streams review their rights in groups, so that thousands neither wake the lane all the time nor end in one turn.
+core::Duration NextPhase() {
+  constexpr int kGroups = 25;
+  thread_local int group = 0;
+  group = (group + 1) % kGroups;
+  return kRightsCheckPeriod / kGroups * group;
+}
+
 }  // namespace
 
 ApiCall::~ApiCall() {
@@ -34,11 +42,11 @@ bool ApiCall::Admit() {
   return Require(permit_.CheckStatus());
 }
 
-// All calls look at the same instants, so that thousands of them wake the lane once.
-void ApiCall::WatchRights() {
-  loop_.After(kRightsCheckPeriod - BootTime().time_since_epoch() % kRightsCheckPeriod, WhileOpen([this] {
+void ApiCall::WatchRights(core::Duration phase) {
+  const core::Duration into_period = (BootTime() + phase).time_since_epoch() % kRightsCheckPeriod;
+  loop_.After(kRightsCheckPeriod - into_period, WhileOpen([this, phase] {
                 if (!ending() && permit_.TakeChange()) ReviewRights();
-                WatchRights();
+                WatchRights(phase);
               }));
 }
 
@@ -66,7 +74,7 @@ bool ApiCall::Require(absl::Status status) {
 
 bool ApiCall::TakeStreamSlot() {
   has_slot_ = ++node_.open_streams <= core::kMaxStreams;
-  if (has_slot_ && permit_.restricted()) WatchRights();
+  if (has_slot_ && permit_.restricted()) WatchRights(NextPhase());
   if (has_slot_) return true;
   --node_.open_streams;
   return Require(absl::ResourceExhaustedError(

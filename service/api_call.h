@@ -56,7 +56,7 @@ class ApiCall : public AcceptedStream, protected MemoryPool::Holder {
 
  private:
   bool Admit() final;
-  void WatchRights();
+  void WatchRights(core::Duration phase);
   void OnUnsent(bool progress) final;
   uint64_t BytesDelivered() final;
   void Evict() final;

@@ -4,6 +4,7 @@
 #include <utility>
 #include <variant>
 
+#include "absl/strings/str_cat.h"
 #include "service/api_call.h"
 #include "service/driver/translate.h"
 
@@ -157,16 +158,18 @@ class Campaigns final : public CampaignStream<v1::CampaignsRequest> {
  private:
   absl::Status ApplyRights(core::EpochRequest& request) override {
     auto& campaigns = std::get<core::Campaigns>(request);
+    // The core's refusals of earlier joins free their ids.
+    if (!campaigns.joins.empty()) lane_.Current();
     for (const core::CampaignId id : campaigns.resign) elections_.erase(id);
-    std::erase_if(campaigns.joins, [this](const core::Join& join) {
-      absl::Status allowed = permit_.Check(Right::kCampaign, join.election);
-      if (allowed.ok()) {
-        elections_.emplace(join.id, join.election);
-        return false;
+    for (core::Join& join : std::exchange(campaigns.joins, {})) {
+      if (absl::Status allowed = permit_.Check(Right::kCampaign, join.election); !allowed.ok()) {
+        Append(core::Refused{join.id, std::move(allowed)}, response_);
+      } else if (elections_.emplace(join.id, join.election).second) {
+        campaigns.joins.push_back(std::move(join));
+      } else {
+        return absl::InvalidArgumentError(absl::StrCat("a join has the id ", join.id.value(), ", which is in use"));
       }
-      Append(core::Refused{join.id, std::move(allowed)}, response_);
-      return true;
-    });
+    }
     return absl::OkStatus();
   }
 

@@ -13,7 +13,6 @@ namespace epochcast::service {
 namespace {
 
 constexpr size_t kMostBytes = core::kMiB;
-constexpr size_t kMostKnownCertificates = 1024;
 
 absl::StatusOr<std::string> ReadText(const std::filesystem::path& path) {
   // This also fails for a directory, and for a pipe, which could not be read again.
@@ -53,22 +52,20 @@ absl::Status AccessFile::Adopt(const absl::StatusOr<std::string>& text) {
     return {rules.status().code(),
             absl::StrCat("cannot use the access file ", path_.string(), ": ", rules.status().message())};
   }
-  const size_t grants = rules->size();
+  const size_t grants = rules->grants();
+  auto next = std::make_shared<const AccessRules>(*std::move(rules));
   {
     const std::lock_guard lock(mutex_);
-    std::swap(rules_, *rules);
-    known_.clear();
+    rules_.swap(next);
   }
   ++version_;
   spdlog::info("the access file {} is in force, with {} {}", path_.string(), grants, grants == 1 ? "grant" : "grants");
   return absl::OkStatus();
 }
 
-std::shared_ptr<const Rights> AccessFile::RightsOf(const CertificateNames& names) const {
+std::shared_ptr<const AccessRules> AccessFile::rules() const {
   const std::lock_guard lock(mutex_);
-  if (const auto found = known_.find(names); found != known_.end()) return found->second;
-  if (known_.size() == kMostKnownCertificates) known_.clear();
-  return known_[names] = std::make_shared<const Rights>(rules_.For(names));
+  return rules_;
 }
 
 }  // namespace epochcast::service

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -23,8 +22,8 @@ class AccessFile {
   // and logs what it takes or refuses.
   void Reload();
 
-  std::shared_ptr<const Rights> RightsOf(const CertificateNames& names) const;
-  // Rises after the rights have changed.
+  std::shared_ptr<const AccessRules> rules() const;
+  // Rises after the rules have changed.
   uint64_t version() const { return version_; }
   // The file on the disk is not the one in force.
   bool refused() const { return refused_; }
@@ -40,8 +39,7 @@ class AccessFile {
   std::atomic<bool> refused_ = false;
 
   mutable std::mutex mutex_;
-  AccessRules rules_;
-  mutable std::map<CertificateNames, std::shared_ptr<const Rights>> known_;
+  std::shared_ptr<const AccessRules> rules_;
 };
 
 }  // namespace epochcast::service

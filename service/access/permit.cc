@@ -33,40 +33,53 @@ bool Permit::TakeChange() {
   return std::exchange(taken_version_, version) != version;
 }
 
+bool Permit::Allows(Right right, std::string_view name) {
+  return AnyGrant([&](const Rights& rights) { return rights[right].Has(name); });
+}
+
 absl::Status Permit::CheckSome(Right right) {
-  if (!restricted() || !rights()[right].empty()) return absl::OkStatus();
+  if (AnyGrant([&](const Rights& rights) { return !rights[right].empty(); })) return absl::OkStatus();
   return Refusal(absl::StrCat(WordingOf(right).verb, " any ", WordingOf(right).noun));
 }
 
 absl::Status Permit::CheckStatus() {
-  return !restricted() || trusted_ || rights().status ? absl::OkStatus() : Refusal("do anything");
+  return trusted_ || AnyGrant([](const Rights& rights) { return rights.status; }) ? absl::OkStatus()
+                                                                                  : Refusal("do anything");
 }
 
 absl::StatusOr<std::vector<std::string>> Permit::FilterFor(std::vector<std::string> asked) {
   if (!restricted()) return asked;
   if (absl::Status sound = core::TopicFilter::From(asked).status(); !sound.ok()) return sound;
-  // One version of the file must answer for it all, since an empty filter would match everything.
-  const core::NameSet& readable = rights()[Right::kRead];
-  if (readable.empty()) return Refusal("read any topic");
-  if (asked.empty() || std::ranges::count(asked, "*") > 0) return readable.patterns();
+  if (asked.empty() || std::ranges::count(asked, "*") > 0) {
+    core::NameSet readable;
+    for (const Rights* rights : granted()) readable.Add((*rights)[Right::kRead]);
+    // An empty filter would match everything.
+    if (readable.empty()) return Refusal("read any topic");
+    return readable.patterns();
+  }
   if (absl::Status within = CheckReadable(asked); !within.ok()) return within;
   return asked;
 }
 
 absl::Status Permit::CheckReadable(const std::vector<std::string>& patterns) {
   for (const std::string& pattern : patterns) {
-    if (!restricted() || rights()[Right::kRead].Covers(pattern)) continue;
+    if (AnyGrant([&](const Rights& rights) { return rights[Right::kRead].Covers(pattern); })) continue;
     return pattern.ends_with('*') ? Refusal("read all of " + core::Quote(pattern)) : Refusal(Right::kRead, pattern);
   }
   return absl::OkStatus();
 }
 
-const Rights& Permit::rights() {
+const std::vector<const Rights*>& Permit::granted() {
   if (const uint64_t version = file_->version(); version != version_) {
     version_ = version;
-    rights_ = file_->RightsOf(names_);
+    rules_ = file_->rules();
+    granted_ = rules_->For(names_);
   }
-  return *rights_;
+  return granted_;
+}
+
+bool Permit::AnyGrant(absl::FunctionRef<bool(const Rights&)> allows) {
+  return !restricted() || std::ranges::any_of(granted(), [&](const Rights* rights) { return allows(*rights); });
 }
 
 absl::Status Permit::Refusal(Right right, std::string_view name) const {

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "service/access/access_file.h"
 
@@ -25,7 +26,7 @@ class Permit {
   // Whether the file has changed since the last time that this was asked.
   bool TakeChange();
 
-  bool Allows(Right right, std::string_view name) { return !restricted() || rights()[right].Has(name); }
+  bool Allows(Right right, std::string_view name);
   absl::Status Check(Right right, std::string_view name) {
     return Allows(right, name) ? absl::OkStatus() : Refusal(right, name);
   }
@@ -40,15 +41,18 @@ class Permit {
   absl::Status CheckReadable(const std::vector<std::string>& patterns);
 
  private:
-  const Rights& rights();
+  const std::vector<const Rights*>& granted();
+  // Always true without `--access`.
+  bool AnyGrant(absl::FunctionRef<bool(const Rights&)> allows);
   absl::Status Refusal(Right right, std::string_view name) const;
   absl::Status Refusal(const std::string& what) const;
 
   const AccessFile* file_ = nullptr;
   CertificateNames names_;
   bool trusted_ = false;
-  std::shared_ptr<const Rights> rights_;
-  uint64_t version_ = 0;  // Of `rights_`.
+  std::shared_ptr<const AccessRules> rules_;
+  std::vector<const Rights*> granted_;
+  uint64_t version_ = 0;  // Of those two.
   uint64_t taken_version_ = restricted() ? file_->version() : 0;
 };
 

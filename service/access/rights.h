@@ -9,7 +9,7 @@ namespace epochcast::service {
 
 enum class Right : uint8_t { kPublish, kRead, kCursor, kCampaign, kWatch };
 
-// What one certificate may do, apart from what needs `--admin`.
+// What a grant allows.
 struct Rights {
   core::NameSet& operator[](Right right) { return names[static_cast<size_t>(right)]; }
   const core::NameSet& operator[](Right right) const { return names[static_cast<size_t>(right)]; }

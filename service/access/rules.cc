@@ -64,23 +64,40 @@ absl::StatusOr<AccessRules> AccessRules::Parse(std::string text) {
   if (!parser.ParseFromString(text, &file)) return error.status;
 
   AccessRules rules;
-  for (int i = 0; i < file.grant_size(); ++i) {
-    Grant& grant = rules.grants_.emplace_back();
-    if (const absl::Status status = Read(file.grant(i), grant.to, grant.rights); !status.ok()) {
-      return absl::InvalidArgumentError(absl::StrCat("grant ", i + 1, ": ", status.message()));
+  for (const access::Grant& grant : file.grant()) {
+    ++rules.grants_;
+    core::NameSet to;
+    Rights rights;
+    if (const absl::Status status = Read(grant, to, rights); !status.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat("grant ", rules.grants_, ": ", status.message()));
     }
+    rules.GrantedTo(to.patterns()).Add(rights);
   }
   return rules;
 }
 
-Rights AccessRules::For(const CertificateNames& names) const {
-  Rights rights;
-  for (const Grant& grant : grants_) {
-    if (std::ranges::any_of(names, [&](const std::string& name) { return grant.to.Has(name); })) {
-      rights.Add(grant.rights);
+Rights& AccessRules::GrantedTo(const std::vector<std::string>& patterns) {
+  const auto [entry, is_new] = by_grantees_.try_emplace(patterns);
+  if (!is_new) return entry->second;
+  for (const std::string& pattern : patterns) {
+    by_pattern_.emplace(pattern, &entry->second);
+    if (pattern.ends_with('*')) prefix_lengths_.insert(pattern.size() - 1);
+  }
+  return entry->second;
+}
+
+std::vector<const Rights*> AccessRules::For(const CertificateNames& names) const {
+  std::vector<const Rights*> granted;
+  const auto add = [&](const std::string& pattern) {
+    for (auto [entry, end] = by_pattern_.equal_range(pattern); entry != end; ++entry) granted.push_back(entry->second);
+  };
+  for (const std::string& name : names) {
+    add(name);
+    for (const size_t length : prefix_lengths_) {
+      if (length <= name.size()) add(name.substr(0, length) + "*");
     }
   }
-  return rights;
+  return granted;
 }
 
 }  // namespace epochcast::service

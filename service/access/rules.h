@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,20 +15,26 @@ namespace epochcast::service {
 // What one version of the access file grants.
 class AccessRules {
  public:
+  AccessRules() = default;
+  // It points into itself.
+  AccessRules(AccessRules&&) = default;
+  AccessRules& operator=(AccessRules&&) = default;
+
   // INVALID_ARGUMENT names the line or the grant.
   static absl::StatusOr<AccessRules> Parse(std::string text);
 
-  // All that is granted to any of the names.
-  Rights For(const CertificateNames& names) const;
-  size_t size() const { return grants_.size(); }
+  // All that is granted to any of the names. It takes a few look-ups, however long the file is.
+  std::vector<const Rights*> For(const CertificateNames& names) const;
+  size_t grants() const { return grants_; }
 
  private:
-  struct Grant {
-    core::NameSet to;
-    Rights rights;
-  };
+  Rights& GrantedTo(const std::vector<std::string>& patterns);
 
-  std::vector<Grant> grants_;
+  size_t grants_ = 0;
+  // Grants to the same certificates are merged.
+  std::map<std::vector<std::string>, Rights> by_grantees_;
+  std::multimap<std::string, const Rights*, std::less<>> by_pattern_;
+  std::set<size_t> prefix_lengths_;
 };
 
 }  // namespace epochcast::service

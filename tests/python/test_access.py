@@ -58,13 +58,18 @@ class Shared:
         self._stack.callback(client.close)
         return client
 
-    def call(self, name, method, requests, response=None):
-        """A stock call of any shape."""
+    def channel(self, name):
         tls = self.tls(name)
         credentials = grpc.ssl_channel_credentials(*(file.read_bytes() for file in (tls.ca, tls.key, tls.cert)))
         channel = grpc.secure_channel(self.node.endpoints[0], credentials, [("grpc.enable_http_proxy", 0)])
         self._stack.callback(channel.close)
-        stub = channel.stream_stream(method, lambda r: r and r.SerializeToString(), response and response.FromString)
+        return channel
+
+    def call(self, name, method, requests, response=None):
+        """A stock call of any shape."""
+        stub = self.channel(name).stream_stream(
+            method, lambda r: r and r.SerializeToString(), response and response.FromString
+        )
         return stub(iter(requests), timeout=PATIENCE)
 
     def open(self, name, method, first, response=None):
@@ -230,6 +235,33 @@ def test_campaign(shared):
             grpc.StatusCode.PERMISSION_DENIED,
         )
     assert [fence.election for fence in everyone.fences()] == ["theirs"]
+
+
+def test_two_joins_cannot_share_an_id_although_the_first_is_refused(shared):
+    shared.start('campaign: "*"')
+    joins = [{"id": 1, "join": {"election": "jobs", "ttl": {"seconds": seconds}}} for seconds in (61, 60)]
+
+    call = shared.call("app", "/epochcast.v1.EpochService/Campaigns", [epoch_pb2.CampaignsRequest(joins=joins)])
+
+    assert ending(call) == ([], grpc.StatusCode.INVALID_ARGUMENT)
+
+
+def test_withdrawing_a_right_from_thousands_of_streams_costs_no_lease(shared):
+    others = "".join(f'}} grant {{ to: "team{number}-*" read: "t{number}" ' for number in range(20_000))
+    shared.start(f'watch: "jobs" {others}')
+    holder = shared.node.spawn("campaign", "jobs", *shared.flags("all"))
+    holder.line()
+    request = epoch_pb2.WatchEpochsRequest(election="jobs").SerializeToString()
+    watch = shared.channel("app").unary_stream("/epochcast.v1.EpochService/WatchEpochs")
+    calls = []
+    for _ in range(5000):
+        next(call := watch(request))
+        calls.append(call)
+
+    shared.regrant(f"status: true {others}")
+
+    assert {ending(call)[1] for call in calls} == {grpc.StatusCode.PERMISSION_DENIED}
+    assert not holder.has_output()
 
 
 def test_watch(shared):
