@@ -18,7 +18,8 @@ class Library final : public Publisher {
  public:
   // The generator bounds what is in flight, so the library's window must never hold it up.
   Library(const Options& options, const std::string& endpoint, OnAck on_ack)
-      : client_({endpoint}, {.tls = options.tls, .window_messages = size_t{1} << 20, .window_bytes = size_t{1} << 30}),
+      : client_(options.roaming ? options.endpoints : std::vector{endpoint},
+                {.tls = options.tls, .window_messages = size_t{1} << 20, .window_bytes = size_t{1} << 30}),
         on_ack_(std::move(on_ack)),
         key_prefix_(options.keys ? absl::StrCat(std::random_device()(), "-") : ""),
         topics_(options.topics) {
@@ -69,7 +70,9 @@ Subscription Open(Client& client, const Options& options, const std::string& fro
   return subscription;
 }
 
-Client Reader(const Options& options, const std::string& endpoint) { return Client({endpoint}, {.tls = options.tls}); }
+Client Reader(const Options& options, const std::string& endpoint) {
+  return Client(options.roaming ? options.read_endpoints : std::vector{endpoint}, {.tls = options.tls});
+}
 
 }  // namespace
 

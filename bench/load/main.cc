@@ -24,6 +24,7 @@ ABSL_FLAG(uint64_t, count, 0, "Of messages or elections");
 ABSL_FLAG(bool, keys, false, "Give each message a new idempotency key");
 ABSL_FLAG(bool, topics, false, "Give each message a topic of its own, with the library");
 ABSL_FLAG(bool, retry, false, "Try a slow or failed write again, as the library always does");
+ABSL_FLAG(bool, roaming, false, "Give each client of the library all the endpoints, and not one");
 ABSL_FLAG(bool, retention, false, "Older messages may be gone when they are read back");
 ABSL_FLAG(bool, unpaced, false, "A message completes when it is acknowledged, even with subscribers");
 ABSL_FLAG(bool, causal, false, "Subscribe to epochcast in causal order");
@@ -49,6 +50,7 @@ int main(int argc, char** argv) {
       .keys = absl::GetFlag(FLAGS_keys),
       .topics = absl::GetFlag(FLAGS_topics),
       .retry = absl::GetFlag(FLAGS_retry),
+      .roaming = absl::GetFlag(FLAGS_roaming),
       .retention = absl::GetFlag(FLAGS_retention),
       .unpaced = absl::GetFlag(FLAGS_unpaced),
       .causal = absl::GetFlag(FLAGS_causal),

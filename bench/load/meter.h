@@ -23,6 +23,7 @@ class Meter {
     const std::lock_guard lock(mutex_);
     const Clock::time_point now = Clock::now();
     nanoseconds_.Record(std::chrono::nanoseconds(now - sent).count());
+    longest_wait_ = std::max(longest_wait_, now - sent);
     longest_stall_ = std::max(longest_stall_, now - latest_);
     latest_ = now;
     return now;
@@ -36,9 +37,10 @@ class Meter {
         absl::StrFormat(R"("seconds":%.6f,"messages":%d,"p50_us":%.1f,"p99_us":%.1f,"longest_stall_ms":%.3f)",
                         Seconds(now - lap_start_), nanoseconds_.count(), Microseconds(0.5), Microseconds(0.99),
                         Seconds(std::max(longest_stall_, now - latest_)) * 1e3);
+    absl::StrAppendFormat(&fields, R"(,"longest_wait_ms":%.3f)", Seconds(longest_wait_) * 1e3);
     lap_start_ = now;
     nanoseconds_ = {};
-    longest_stall_ = {};
+    longest_stall_ = longest_wait_ = {};
     return fields;
   }
 
@@ -50,6 +52,7 @@ class Meter {
   Clock::time_point lap_start_ = Clock::now();
   Clock::time_point latest_ = lap_start_;
   Clock::duration longest_stall_{};
+  Clock::duration longest_wait_{};
 };
 
 }  // namespace epochcast::load

@@ -24,6 +24,7 @@ struct Options {
   bool keys = false;
   bool topics = false;
   bool retry = false;
+  bool roaming = false;
   bool retention = false;
   bool unpaced = false;
   bool causal = false;

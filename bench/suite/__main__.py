@@ -19,7 +19,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import alone, chart, machine, order, report, side_by_side
+from . import alone, chart, machine, members, order, report, side_by_side
 from .child import TrialError
 from .cluster import BASELINE, EPOCHCAST, GENERATOR
 from .peers import ETCD, NATS_SERVER
@@ -32,6 +32,7 @@ GROUPS = {
     "wide": alone.WIDE,
     "recovery": alone.RECOVERY,
     "growth": alone.GROWTH,
+    "members": members.MEASUREMENTS,
 }
 BY_NAME = {measurement.name: measurement for group in GROUPS.values() for measurement in group}
 
@@ -44,8 +45,8 @@ def positive(text: str) -> float:
 
 def parse_arguments() -> argparse.Namespace:
     listing = "\n\n".join(
-        "\n".join([f"{group}:", *(f"  {each.name:16} {each.title}" for each in members)])
-        for group, members in GROUPS.items()
+        "\n".join([f"{group}:", *(f"  {each.name:16} {each.title}" for each in measurements)])
+        for group, measurements in GROUPS.items()
     )
     parser = argparse.ArgumentParser(
         prog="bench/run", description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter

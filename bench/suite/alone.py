@@ -6,9 +6,10 @@ from signal import SIGKILL, SIGSTOP, SIGTERM
 from .child import TrialError
 from .cluster import Epochcast, EpochcastWithAccess, EpochcastWithTls, System
 from .failover import holder_struck, leader_struck, many_elections, many_moves, member_returns
-from .growth import after_restarts, names_used_once, new_member, soak, stored
+from .growth import after_restarts, names_used_once, soak, stored
 from .listings import list_clients, list_elections
 from .machine import disk_alone
+from .members import new_member
 from .neighbours import cold_replays, many_filters
 from .plan import KIB, MIB, Measurement, Run, Target, Trial
 from .traffic import load, python_client, rare_topic

@@ -42,6 +42,7 @@ class Cluster(ABC):
         self._generator = run.build / GENERATOR
         addresses = [f"127.0.0.1:{port}" for port in free_ports(3 * nodes)]
         self.endpoints, self.links, self.spare_addresses = addresses[0::3], addresses[1::3], addresses[2::3]
+        self.members = list(range(nodes))
         self.nodes: dict[int, Child] = {}
         self._environment = environment
         self._children = contextlib.ExitStack()
@@ -65,7 +66,7 @@ class Cluster(ABC):
     def __enter__(self: C) -> C:
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
-            self.start(*range(len(self.endpoints)))
+            self.start(*self.members)
             self.leader()
             on_failure.pop_all()
         return self
@@ -163,7 +164,7 @@ class Epochcast(Cluster):
         self._client_flags: list[Word] = []
 
     def command(self, node: int) -> list[Word]:
-        members = ",".join(f"n{member}={link}" for member, link in enumerate(self.links))
+        members = ",".join(f"n{member}={self.links[member]}" for member in self.members)
         return [
             *(self._binary, "serve", "--name", f"n{node}", "--data-dir", self.store(node), "--members", members),
             *("--listen", self.endpoints[node], "--peer-listen", self.links[node]),

@@ -1,13 +1,12 @@
 """Trials of what time, size and history do to a cluster."""
 
-import shutil
 import statistics
 import time
 from collections import defaultdict
 
 from .child import Child, TrialError, wait_until
 from .cluster import Epochcast
-from .plan import GIB, KIB, Figures, Run, Trial
+from .plan import GIB, Figures, Run, Trial
 from .traffic import steady_load
 
 SOAK_LAPS = 20
@@ -161,29 +160,3 @@ def cursor_after_restarts(run: Run) -> Figures:
             "causal_cursor_characters": longest("causal"),
             "origins": restarts,
         }
-
-
-def new_member(run: Run) -> Figures:
-    """A wiped member copies the others' store while one write at a time goes on."""
-    size = 64 * KIB
-    count = run.scaled(2 * GIB // size)
-    with Epochcast(run) as cluster:
-        cluster.fill(count, size)
-        cluster.kill(2)
-        shutil.rmtree(cluster.store(2))
-        writer = cluster.load()
-        cluster.start(2)
-        cluster.await_level(2, timeout=600, pause=0.2)
-        seconds = time.monotonic() - cluster.nodes[2].started
-        served = writer.lap()
-        figures = {
-            "copy_seconds": seconds,
-            "mb_per_second": count * size / seconds / 1e6,
-            "new_member_peak_rss_mib": cluster.nodes[2].rss_mib(peak=True),
-            "served_per_second": served["messages"] / served["seconds"],
-            "served_p99_us": served["p99_us"],
-            "longest_stall_ms": served["longest_stall_ms"],
-        }
-        writer.finish()
-        cluster.generator("replay", read_via=[2], count=count, size=size).finish()
-        return figures
