@@ -39,7 +39,7 @@ free_ports() {
 # manual PAGE [HEADING]: prints the commands under that heading, or all. test_manual.py looks for these calls.
 manual() {
   awk -v heading="${2:-}" '
-    /^```/ { fenced = !fenced; wanted = fenced && (within || heading == "") && $0 == "```sh"; next }
+    /^ *```/ { fenced = !fenced; wanted = fenced && (within || heading == "") && $1 == "```sh"; next }
     !fenced && sub(/^#+ /, "") { gsub(/`/, ""); within = $0 == heading }
     wanted { print; found = 1 }
     END { if (!found) print "echo The manual has no such commands. >&2; false" }' "$1"
