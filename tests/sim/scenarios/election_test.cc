@@ -301,6 +301,8 @@ TEST(Watcher, SeesNoGapWhileTheHoldersNodeSendsItsTableAfresh) {
   SimCluster cluster({.nodes = 2, .config = {.budgets = {.remembered_names = 1, .table_bytes = 1}}});
   std::vector<Candidate*> passing;
   for (const char* name : {"one", "two", "three"}) passing.push_back(&cluster.Campaign("A", name));
+  cluster.Campaign("A", "sent first");
+  cluster.RunFor(kTimeout);
   cluster.Campaign("A", "job");
   Watcher& watcher = cluster.Watch('B', {.election = "job"});
   cluster.RunFor(kTimeout);

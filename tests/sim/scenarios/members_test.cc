@@ -202,8 +202,7 @@ TEST(Members, AMemberSeesItsOwnRemovalThrough) {
 }
 
 // The checkers see to it that the two leases do not overlap.
-TEST(Members, NewVotersOutwaitALeaseAndOutbidATokenThatOnlyTheOldOnesBacked) {
-  Growing cluster({.spares = 2});
+void ExpectNewVotersToOutwaitAndOutbidAHolderThatOnlyTheOldOnesBacked(Growing& cluster) {
   for (int i = 0; i < 3; ++i) {
     Candidate& earlier = cluster.Campaign("C", "job");
     cluster.AwaitToken(earlier);
@@ -219,6 +218,17 @@ TEST(Members, NewVotersOutwaitALeaseAndOutbidATokenThatOnlyTheOldOnesBacked) {
   cluster.Crash("BCDE");
   cluster.Start("DE");
   EXPECT_GT(cluster.AwaitToken(cluster.Campaign("DE", "job")), token);
+}
+
+TEST(Members, NewVotersTakeOverAnElectionThatTheOldOnesFold) {
+  Growing cluster({.spares = 2});
+  ExpectNewVotersToOutwaitAndOutbidAHolderThatOnlyTheOldOnesBacked(cluster);
+}
+
+TEST(Members, NewVotersTakeOverAnElectionThatWatchersKeepAlive) {
+  Growing cluster({.spares = 2});
+  for (const char node : {'B', 'C'}) cluster.Watch(node, {.election = "job"});
+  ExpectNewVotersToOutwaitAndOutbidAHolderThatOnlyTheOldOnesBacked(cluster);
 }
 
 TEST(Members, AChangeIsCompleteOnlyOnceAMajorityOfTheNewVotersHoldsWhatTheOldOnesCommitted) {
@@ -290,12 +300,14 @@ TEST(Members, RemovedMembersThatReturnTogetherAcknowledgeNothingAndElectNobody) 
 // The checkers see to it that no timestamp names both.
 TEST(Members, TheNextHolderOfASlotRepeatsNoTimestampThatTheLastRaisedUnseen) {
   Growing cluster({.spares = 1});
-  for (const char node : {'A', 'C', 'D'}) cluster.Watch(node, {.eventual = true});
+  const Watcher& unseen = cluster.Watch('C', {.eventual = true});
+  cluster.RunFor(kTimeout);
   cluster.Cut("C", "ABD");
-  for (int i = 0; i < 8; ++i) {
+  for (int i = 0; i < 4; ++i) {
+    const uint64_t before = unseen.current().ts;
     cluster.Crash("C");
     cluster.Start("C");
-    cluster.RunFor(300ms);
+    cluster.RunUntil([&] { return unseen.current().ts > before; });
   }
   cluster.RemoveMembers("C");
   cluster.AddMembers("D");
