@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -29,12 +30,15 @@ struct Move {
   uint64_t count = 0;
 };
 
+// A candidate's value, or null if that is empty. It may be large, so all that an election keeps of it is one copy.
+using Holder = std::shared_ptr<const std::string>;
+
 struct Epoch {
   bool operator==(const Epoch&) const = default;
 
   EpochTs ts;
   std::string leader;  // By name, since its slot may pass to another.
-  std::string holder;  // Empty but in a named election.
+  Holder holder;       // Null but in a named election.
 };
 
 struct ElectionPage {

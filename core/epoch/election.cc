@@ -61,7 +61,7 @@ void Election::Vacate(SlotSet slots, const ClusterView& view) {
     promise_.Extend(view.peers[host].current_at + record_.lease);
   }
   for (const Slot slot : SlotSet::All()) {
-    std::optional<Stance>& stance = peers_[slot];
+    std::unique_ptr<Stance>& stance = peers_[slot];
     if (slots.contains(slot)) stance.reset();
     if (stance && stance->sighting && slots.contains(stance->sighting->leader)) stance->sighting.reset();
   }
@@ -78,9 +78,10 @@ EpochTs Election::Fold(Write& out) {
 }
 
 void Election::SetStance(Slot peer, std::optional<Stance> stance) {
-  if (stance && stance->offer) stance->offer->holder = Share(std::move(stance->offer->holder));
-  if (stance && stance->sighting) stance->sighting->holder = Share(std::move(stance->sighting->holder));
-  peers_[peer] = std::move(stance);
+  if (!stance) return peers_[peer].reset();
+  if (stance->offer) stance->offer->holder = Share(std::move(stance->offer->holder));
+  if (stance->sighting) stance->sighting->holder = Share(std::move(stance->sighting->holder));
+  peers_[peer] = std::make_unique<Stance>(*std::move(stance));
 }
 
 const Stance& Election::StanceOf(Slot peer) const {
@@ -166,7 +167,7 @@ std::optional<Lease> Election::lease() const {
 }
 
 bool Election::HasStances(SlotSet peers) const {
-  return !peers.Where([&](Slot peer) { return peers_[peer].has_value(); }).empty();
+  return !peers.Where([&](Slot peer) { return peers_[peer] != nullptr; }).empty();
 }
 
 // Whether `deadline` is still ahead. If so, the election wants a step then.

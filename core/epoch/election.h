@@ -160,7 +160,7 @@ class Election {
 
   const std::string key_;
   std::weak_ptr<const std::string> latest_value_;
-  BySlot<std::optional<Stance>> peers_;
+  BySlot<std::unique_ptr<Stance>> peers_;  // Most slots are vacant, and there are thousands of elections.
 };
 
 }  // namespace epochcast::core

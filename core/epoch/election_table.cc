@@ -153,7 +153,7 @@ ElectionPage ElectionTable::List(const std::string& after, SlotSet heard) const 
     if (const std::optional<Sighting>& shown = election.shown()) {
       entry.ttl = (shown->leader == config_.self ? election.stance() : election.StanceOf(shown->leader)).lease;
     }
-    bytes += kEntryBytes + entry.name.size() + (entry.epoch ? entry.epoch->holder.size() : 0);
+    bytes += kEntryBytes + entry.name.size() + (entry.epoch && entry.epoch->holder ? entry.epoch->holder->size() : 0);
     page.elections.push_back(std::move(entry));
   }
   return page;
@@ -197,7 +197,7 @@ void ElectionTable::ShowEpoch(HostedElection& hosted, Instant now, EpochEffects&
   if (const std::optional<Sighting>& shown = hosted.election.shown(); !shown) {
     if (hosted.watchers.shown()) hosted.watchers.Show(std::nullopt, out);
   } else if (shown->ts != hosted.watchers.shown_ts()) {
-    hosted.watchers.Show(Epoch{shown->ts, config_.NameOf(shown->leader), shown->holder ? *shown->holder : ""}, out);
+    hosted.watchers.Show(Epoch{shown->ts, config_.NameOf(shown->leader), shown->holder}, out);
     if (!hosted.name.empty() && std::exchange(hosted.logged_ts, shown->ts) != shown->ts) {
       holder_log_.Note(hosted.name, *hosted.watchers.shown(), now, out);
     }

@@ -18,8 +18,9 @@ class HolderLog {
     Flush(now, out);
     if (changes_++ == 0) period_ends_ = now + kPeriod;
     if (changes_ > kLinesPerPeriod) return;
-    out.Note(Notice::Level::kInfo, absl::StrCat("election ", Quote(election), ": ", Quote(epoch.holder),
-                                                " holds token ", epoch.ts.value(), " through ", epoch.leader));
+    out.Note(Notice::Level::kInfo,
+             absl::StrCat("election ", Quote(election), ": ", Quote(epoch.holder ? *epoch.holder : ""), " holds token ",
+                          epoch.ts.value(), " through ", epoch.leader));
   }
 
   // Call it now and then.

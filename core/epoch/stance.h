@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 
@@ -11,9 +10,6 @@
 #include "epochcast/internal/control.pb.h"
 
 namespace epochcast::core {
-
-// A candidate's value. Stances are compared and copied at every step, so they share it.
-using Holder = std::shared_ptr<const std::string>;
 
 struct OfferId {
   static OfferId FromRecord(const internal::OfferId& record);

@@ -42,7 +42,7 @@ void FillTerms(const core::Terms& terms, Response& response) {
 void FillStart(const core::Epoch& epoch, bool named, v1::StartEpoch& start) {
   start.set_ts(epoch.ts.value());
   start.set_leader(epoch.leader);
-  start.set_holder(named ? epoch.holder : start.leader());
+  start.set_holder(!named ? epoch.leader : epoch.holder ? *epoch.holder : "");
 }
 
 template <class Response>

@@ -201,34 +201,47 @@ TEST(Members, AMemberSeesItsOwnRemovalThrough) {
               StatusIs(StatusCode::kUnavailable, "was removed from its cluster, whose members are now A, B"));
 }
 
-// The checkers see to it that the two leases do not overlap.
-void ExpectNewVotersToOutwaitAndOutbidAHolderThatOnlyTheOldOnesBacked(Growing& cluster) {
+// Moves a cluster of A, B and C to D and E, which then remember only what they have stored. Returns their first token.
+uint64_t TokenAfterEveryMemberIsReplaced(Growing& cluster) {
+  cluster.AddMembers("DE");
+  cluster.RemoveMembers("ABC");
+  cluster.Crash("ABCDE");
+  cluster.Start("DE");
+  return cluster.AwaitToken(cluster.Campaign("DE", "job"));
+}
+
+uint64_t TokenOfThirdHolder(Growing& cluster) {
+  uint64_t token = 0;
   for (int i = 0; i < 3; ++i) {
-    Candidate& earlier = cluster.Campaign("C", "job");
-    cluster.AwaitToken(earlier);
-    earlier.Resign();
+    Candidate& holder = cluster.Campaign("C", "job");
+    token = cluster.AwaitToken(holder);
+    holder.Resign();
   }
+  cluster.RunFor(4 * kTimeout);
+  return token;
+}
+
+// The checkers see to it that the two leases do not overlap.
+TEST(Members, NewVotersOutwaitALeaseThatOnlyTheOldOnesBacked) {
+  Growing cluster({.spares = 2});
   Candidate& holder = cluster.Campaign("A", "job", 10s);
   const uint64_t token = cluster.AwaitToken(holder);
   holder.process().Pause(1h);
   cluster.Crash("A");
-
-  cluster.AddMembers("DE");
-  cluster.RemoveMembers("ABC");
-  cluster.Crash("BCDE");
-  cluster.Start("DE");
-  EXPECT_GT(cluster.AwaitToken(cluster.Campaign("DE", "job")), token);
+  EXPECT_GT(TokenAfterEveryMemberIsReplaced(cluster), token);
 }
 
-TEST(Members, NewVotersTakeOverAnElectionThatTheOldOnesFold) {
+TEST(Members, NewVotersOutbidTheTokensOfAnElectionThatWasFolded) {
   Growing cluster({.spares = 2});
-  ExpectNewVotersToOutwaitAndOutbidAHolderThatOnlyTheOldOnesBacked(cluster);
+  const uint64_t token = TokenOfThirdHolder(cluster);
+  EXPECT_GT(TokenAfterEveryMemberIsReplaced(cluster), token);
 }
 
-TEST(Members, NewVotersTakeOverAnElectionThatWatchersKeepAlive) {
+TEST(Members, NewVotersOutbidTheTokensOfAnElectionThatOnlyWatchersKeepAlive) {
   Growing cluster({.spares = 2});
-  for (const char node : {'B', 'C'}) cluster.Watch(node, {.election = "job"});
-  ExpectNewVotersToOutwaitAndOutbidAHolderThatOnlyTheOldOnesBacked(cluster);
+  for (const char node : {'A', 'B', 'C'}) cluster.Watch(node, {.election = "job"});
+  const uint64_t token = TokenOfThirdHolder(cluster);
+  EXPECT_GT(TokenAfterEveryMemberIsReplaced(cluster), token);
 }
 
 TEST(Members, AChangeIsCompleteOnlyOnceAMajorityOfTheNewVotersHoldsWhatTheOldOnesCommitted) {

@@ -51,7 +51,10 @@ TEST(Move, WatchersGetNoEventButAreThenToldOfTheNewHost) {
 
   EXPECT_EQ(watcher.log().shown.size(), events);
   const auto shown = cluster['C'].control().core().Current({.election = "job"});
-  EXPECT_EQ(shown.value(), (core::Epoch{core::EpochTs(token), cluster.nodes()[holder.node()].name(), holder.name()}));
+  ASSERT_TRUE(shown.value().has_value());
+  EXPECT_EQ((*shown)->ts.value(), token);
+  EXPECT_EQ((*shown)->leader, cluster.nodes()[holder.node()].name());
+  EXPECT_EQ(*(*shown)->holder, holder.name());
 }
 
 TEST(Move, ALongTtlOutlastsARestartOfEveryNode) {
