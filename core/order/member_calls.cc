@@ -102,7 +102,8 @@ absl::StatusOr<MemberProgress> MemberCalls::Add(Call& call, Instant now) {
 
 absl::Status MemberCalls::CheckRoomFor(const ChangeMember& wanted) const {
   const Configuration dialled = membership_.members().AsDialled();
-  if (dialled[config_.self].address.empty()) {
+  const Configuration& given = membership_.members().given();
+  if (dialled.size() == 1 && given[given.SlotOf(config_.name())].address.empty()) {
     return absl::FailedPreconditionError(absl::StrCat(config_.name(), " has no peer port. Restart it with --members ",
                                                       config_.name(), "=HOST:PORT, and then add ", wanted.name));
   }

@@ -30,6 +30,7 @@ KEPT = [
 
 def write_fixture(node, directory):
     """told.json has what the node's users were told."""
+    node.listed = {"n1": ["n1"], "n2": ["n1", "n2"]}
     with epochcast.Client(node.start().endpoints) as client:
 
         def send(number, **options):
@@ -51,6 +52,10 @@ def write_fixture(node, directory):
         with pytest.raises(epochcast.AbortedError):
             client.broadcast(b"refused", key="k2", fence=stale)
         send(4, fence=fence), send(5)
+        node.launch("n2")
+        client.add_member("n2", node.peer_address("n2"))
+        client.remove_member("n2")
+        node.kill("n2")
         node.run("trim", "--before", floor)
         node.run("subscribe", "--name", "billing", "--count", "2")
         node.nodes["n1"].stop()
@@ -95,6 +100,8 @@ def test_a_store_and_a_backup_of_format_two_are_read_whole(new_cluster, source):
         assert client.broadcast(b"new", ordered=True).index > messages[-1].index
         with pytest.raises(epochcast.AbortedError):
             client.broadcast(b"late", fence=told["stale"])
+        assert [member.name for member in client.members()] == ["n1"]
+        assert (client.members().version > 1) == (source == "data")
         (fence,) = client.fences()
         assert (fence.election, fence.token) == ("jobs", told["token"])
         if source == "data":

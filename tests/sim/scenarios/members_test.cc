@@ -136,6 +136,14 @@ TEST(Members, AClusterOfOneWithoutAPeerPortNamesTheFlag) {
               StatusIs(StatusCode::kFailedPrecondition, "only member"));
 }
 
+TEST(Members, AStoredAddressIsNoPeerPort) {
+  Growing cluster({.nodes = 1, .spares = 1});
+  cluster.Crash("A");
+  cluster['A'].config().members = {"A"};
+  cluster.Start("A");
+  EXPECT_THAT(cluster.Await(cluster.AskToAdd('A', "B")).status, StatusIs(StatusCode::kFailedPrecondition, "peer port"));
+}
+
 TEST(Members, ANewcomerCountsForNothingUntilItHasCaughtUp) {
   Growing cluster({.nodes = 1, .spares = 1});
   for (int i = 0; i < 20; ++i) cluster.Await(cluster.Broadcast('A', std::string(10'000, 'x')));
