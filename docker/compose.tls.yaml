@@ -17,3 +17,12 @@ services:
   n3:
     <<: *node
     volumes: ["${EPOCHCAST_CERTS:-./certs}/n3:/certs:ro"]
+  n4:
+    <<: *node
+    volumes: ["${EPOCHCAST_CERTS:-./certs}/n4:/certs:ro"]
+  n5:
+    <<: *node
+    volumes: ["${EPOCHCAST_CERTS:-./certs}/n5:/certs:ro"]
+  admin:
+    <<: *node
+    volumes: ["${EPOCHCAST_CERTS:-./certs}/admin:/certs:ro"]
