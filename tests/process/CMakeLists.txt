@@ -14,10 +14,10 @@ set_target_properties(candidate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURR
 find_file(FAKETIME_LIBRARY libfaketimeMT.so.1 PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} /usr/lib64 /usr/lib
           PATH_SUFFIXES faketime)
 
-set(harness await child cluster disk election epoch_recorder files loopback nemesis node relay workload)
+set(harness await child cluster disk election epoch_recorder files loopback nemesis node relay reshaper workload)
 list(TRANSFORM harness REPLACE ".+" "harness/\\0.cc")
 add_executable(process_test ${harness} backup_test.cc broadcast_test.cc damage_test.cc disk_test.cc election_test.cc
-                            random_faults_test.cc recovery_test.cc tls_test.cc)
+                            members_test.cc random_faults_test.cc recovery_test.cc tls_test.cc)
 add_dependencies(process_test candidate disk_shim epochcast)
 target_compile_options(process_test PRIVATE -O0)
 target_include_directories(process_test PRIVATE ${PROJECT_SOURCE_DIR})

@@ -1,4 +1,5 @@
-// Publishers, subscribers, watchers and campaigners under seeded random faults, judged by the checkers.
+// Publishers, subscribers, watchers and campaigners under seeded random faults and changes of the members, judged by
+// the checkers.
 
 #include <cstdlib>
 #include <iostream>
@@ -41,12 +42,13 @@ TEST(RandomFaults, LoseRepeatAndReorderNothingAndNeverMakeTwoHolders) {
   const std::string kinds = Setting("KINDS", "");
   SCOPED_TRACE(absl::StrCat("EPOCHCAST_FAULT_SEED=", seed));
 
-  Cluster cluster({.nodes = node_count, .lease = 500ms});
+  Cluster cluster({.nodes = node_count, .spares = Setting("SPARES", node_count < 9 ? 1 : 0), .lease = 500ms});
   std::list<Election> elections;
   Election& own = elections.emplace_back(cluster, ElectionOptions{});
   elections.emplace_back(cluster, ElectionOptions{.eventual = true});
   Election& named = elections.emplace_back(cluster, ElectionOptions{.name = "jobs", .roaming = true});
-  Workload workload(cluster, {.seed = static_cast<uint64_t>(seed), .tests_order = true});
+  Workload workload(cluster,
+                    {.pause = 15ms * cluster.nodes().size(), .seed = static_cast<uint64_t>(seed), .tests_order = true});
   Nemesis nemesis(cluster, named, seed, absl::StrSplit(kinds, ',', absl::SkipEmpty()));
 
   const auto began = Now();

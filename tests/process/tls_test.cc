@@ -10,6 +10,7 @@
 namespace epochcast::process {
 namespace {
 
+using testing::Each;
 using testing::HasSubstr;
 
 // A CA, and the certificates that it has signed.
@@ -63,6 +64,40 @@ std::string RefusalOfN1(const Node& n3, const TlsFiles& files) {
   if (greeted) return "";
   return (status.error_code() == grpc::StatusCode::UNAVAILABLE ? "no connection: " : "refused: ") +
          status.error_message();
+}
+
+// Tells n3 that the sender has become the only member. Empty if n3 has read that, and otherwise why not.
+template <class Frame, class Open>
+std::string ClaimToBeTheOnlyMember(Node& n3, const std::string& name, const TlsFiles& files, Open open) {
+  const uint64_t cluster_id = std::stoull(Must(n3.NewClient().Status()).cluster_id, nullptr, 16);
+  Frame greeting;
+  internal::Hello& hello = *greeting.mutable_hello();
+  hello.set_wire_version(core::kWireVersion);
+  hello.set_cluster_id(cluster_id);
+  hello.set_from(name);
+  hello.set_to("n3");
+
+  Frame news;
+  internal::Envelope& envelope = *news.mutable_message()->mutable_envelope();
+  envelope.set_cluster_id(cluster_id);
+  envelope.set_members_version(100);
+  envelope.mutable_members()->set_version(100);
+  internal::ConfigurationRecord::Member& member = *envelope.mutable_members()->add_members();
+  member.set_name(name);
+  member.set_role(internal::ROLE_VOTER);
+  member.set_since(1);
+
+  const auto stub = internal::PeerService::NewStub(StockChannel(n3.peer_port().address(), files));
+  grpc::Status status;
+  Await("n3 has let go of its last link to " + name, [&] {
+    grpc::ClientContext context;
+    const auto link = std::invoke(open, *stub, &context);
+    if (Frame reply; link->Write(greeting) && link->Read(&reply) && link->Write(news)) link->WritesDone();
+    for (Frame rest; link->Read(&rest);) continue;
+    status = link->Finish();
+    return status.ok() || status.error_code() == grpc::StatusCode::FAILED_PRECONDITION;
+  });
+  return status.error_message();
 }
 
 class Tls : public testing::Test {
@@ -130,6 +165,31 @@ TEST_F(Tls, RefusesAClientsOrAnotherMembersCertificateAsAPeers) {
   }
   AwaitALinkWithTheCertificateOfN1();
   ExpectNoStart(authority_.FilesOf("n2"), "would refuse it");
+}
+
+TEST_F(Tls, TakesNewsOfTheMembersFromAMemberButNotFromAClientOrAFormerMember) {
+  Node& n3 = cluster_["n3"];
+  const auto claim_on_both_lanes = [&](const std::string& name) {
+    using Stub = internal::PeerService::Stub;
+    return Words{
+        ClaimToBeTheOnlyMember<internal::ControlFrame>(n3, name, authority_.FilesOf(name), &Stub::Control),
+        ClaimToBeTheOnlyMember<internal::ReplicateFrame>(n3, name, authority_.FilesOf(name), &Stub::Replicate)};
+  };
+  const uint64_t version = Must(Connect({n3.endpoint()}, authority_.FilesOf("admin")).RemoveMember("n2")).list.version;
+  cluster_["n2"].Kill();
+
+  EXPECT_THAT(claim_on_both_lanes("app"), Each(HasSubstr("not a member here")));
+  EXPECT_THAT(claim_on_both_lanes("admin"), Each(HasSubstr("not a member here")));
+  EXPECT_THAT(claim_on_both_lanes("n2"), Each(""));
+  Client client = n3.NewClient();
+  Must(client.Broadcast("still a member"));
+  Await("n3 shows a leader", [&] { return Must(client.GetEpoch()).has_leader(); });
+  EXPECT_EQ(Must(client.Members()).version, version);
+
+  // The same words from a member are believed, so it was the name that counted.
+  cluster_["n1"].Kill();
+  EXPECT_THAT(claim_on_both_lanes("n1"), Each(""));
+  n3.AwaitRefusal("was removed");
 }
 
 TEST_F(Tls, NeitherDialsNorAcceptsARunningMemberThatHasTakenAnothersCertificate) {

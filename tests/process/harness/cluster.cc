@@ -7,7 +7,7 @@
 namespace epochcast::process {
 
 Cluster::Cluster(ClusterOptions options, Where where) : options_(std::move(options)) {
-  for (int rank = 1; rank <= options_.nodes; ++rank) {
+  for (int rank = 1; rank <= options_.nodes + options_.spares; ++rank) {
     nodes_.emplace_back(absl::StrCat("n", rank), directory_.path(), options_.client_tls);
   }
   for (Node& node : nodes_) {
@@ -21,6 +21,10 @@ Cluster::Cluster(ClusterOptions options, Where where) : options_(std::move(optio
     options_.prepare(node);
   }
   StartAll(where);
+  for (size_t spare = options_.nodes; spare < nodes_.size(); ++spare) {
+    Must(nodes_.front().NewClient().RemoveMember(nodes_[spare].name()), where);
+    NoteMember(nodes_[spare], false);
+  }
 }
 
 Node& Cluster::operator[](const std::string& name) {
@@ -33,6 +37,26 @@ Nodes Cluster::nodes() {
   Nodes all;
   for (Node& node : nodes_) all.push_back(&node);
   return all;
+}
+
+Nodes Cluster::members() {
+  Nodes members = nodes();
+  std::erase_if(members, [&](const Node* node) { return !IsMember(*node); });
+  return members;
+}
+
+Nodes Cluster::spares() {
+  Nodes spares = nodes();
+  std::erase_if(spares, [&](const Node* node) { return IsMember(*node); });
+  return spares;
+}
+
+void Cluster::NoteMember(const Node& node, bool is_member) {
+  if (is_member) {
+    spares_.erase(&node);
+  } else {
+    spares_.insert(&node);
+  }
 }
 
 Nodes Cluster::Without(const Node& left_out) {
@@ -51,17 +75,18 @@ void Cluster::StartAll(Where where) {
   }
   // A node that has only just started is ready on trust, before it has heard what may make it a learner.
   AwaitLinks(where);
-  for (Node& node : nodes_) node.AwaitReady(where);
+  for (Node* node : members()) node->AwaitReady(where);
 }
 
 void Cluster::AwaitLinks(Where where) {
-  const auto linked = [&](Node& node) {
-    if (!node.process().running()) Abandon(node.name() + " has exited", where);
-    const std::vector<MemberStatus> members = node.Status().value_or(NodeStatus()).members;
-    return std::cmp_equal(std::ranges::count(members, nodes_.size() - 1, [](auto& m) { return m.reaches.size(); }),
-                          nodes_.size());
+  const Nodes all = members();
+  const auto linked = [&](Node* node) {
+    if (!node->process().running()) Abandon(node->name() + " has exited", where);
+    const std::vector<MemberStatus> seen = node->Status().value_or(NodeStatus()).members;
+    return seen.size() == all.size() &&
+           std::ranges::all_of(seen, [&](const MemberStatus& each) { return each.reaches.size() == all.size() - 1; });
   };
-  Await("every link is up", [&] { return std::ranges::all_of(nodes_, linked); }, where);
+  Await("every link is up", [&] { return std::ranges::all_of(all, linked); }, where);
 }
 
 void Cluster::CutOneWay(const Node& from, const Node& to) {

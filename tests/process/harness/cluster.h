@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,6 +16,8 @@ using Nodes = std::vector<Node*>;
 
 struct ClusterOptions {
   int nodes = 3;
+  // Further nodes, which are founders and then removed. So every node's flags have a path to each.
+  int spares = 0;
   Duration lease = 1s;
   TlsFiles client_tls;
   // Runs on each node before its first start.
@@ -28,8 +31,13 @@ class Cluster {
   explicit Cluster(ClusterOptions options = {}, Where where = Where::current());
 
   Node& operator[](const std::string& name);
-  // In rank order.
+  // By name, members or not.
   Nodes nodes();
+  Nodes members();
+  Nodes spares();
+  bool IsMember(const Node& node) const { return !spares_.contains(&node); }
+  // Notes a change of the members. It does not make one.
+  void NoteMember(const Node& node, bool is_member);
   Nodes Without(const Node& left_out);
 
   const ClusterOptions& options() const { return options_; }
@@ -39,7 +47,7 @@ class Cluster {
   // A client of these nodes, in this order, through their client links.
   Client ClientOf(const Nodes& nodes, Duration timeout = kPatience) const;
 
-  // Starts those that are down, and waits until all are ready and reach each other.
+  // Starts those that are down, and waits until all members are ready and reach each other.
   void StartAll(Where where = Where::current());
   void AwaitLinks(Where where = Where::current());
 
@@ -59,6 +67,7 @@ class Cluster {
   TemporaryDirectory directory_;
   std::map<std::pair<const Node*, const Node*>, Relay> paths_;
   std::deque<Node> nodes_;
+  std::set<const Node*> spares_;
 };
 
 // The addresses of the nodes' client links.

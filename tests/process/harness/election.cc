@@ -70,7 +70,7 @@ Child& Election::CandidateAt(const Node& node) { return HolderOf({.leader = node
 Epoch Election::AwaitHolder(const Nodes& witnesses, Where where) { return AwaitSuccessor({}, witnesses, where); }
 
 Epoch Election::AwaitSuccessor(const Epoch& deposed, const Nodes& witnesses, Where where) {
-  const Nodes nodes = witnesses.empty() ? cluster_.nodes() : witnesses;
+  const Nodes nodes = witnesses.empty() ? cluster_.members() : witnesses;
   Epoch epoch;
   const auto shows_it = [&](const Node* node) {
     Epoch shown = ShownOn(*node);

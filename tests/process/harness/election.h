@@ -62,7 +62,7 @@ class Election {
   Child& CandidateAt(const Node& node);
   Epoch ShownOn(const Node& node) const { return recorders_.at(&node).current(); }
 
-  // Waits until these nodes, or else all, show one epoch, and its holder knows of it.
+  // Waits until these nodes, or else all members, show one epoch, and its holder knows of it.
   Epoch AwaitHolder(const Nodes& witnesses = {}, Where where = Where::current());
   // The same, for an epoch other than `deposed`. Its token must be higher.
   Epoch AwaitSuccessor(const Epoch& deposed, const Nodes& witnesses = {}, Where where = Where::current());

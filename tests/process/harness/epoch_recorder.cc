@@ -40,7 +40,8 @@ void EpochRecorder::Watch(const std::stop_token& stop) {
   request.set_election(options_.election);
   request.set_eventual(options_.eventual);
 
-  for (; !stop.stop_requested(); std::this_thread::sleep_for(50ms)) {
+  // A node that is no member refuses for as long as it runs.
+  for (Duration pause = 50ms; !stop.stop_requested(); std::this_thread::sleep_for(pause)) {
     const int wipes = node_.wipes();
     // A new channel has no backoff to wait out.
     const auto stub = v1::EpochService::NewStub(StockChannel(node_.endpoint(), {}, arguments));
@@ -54,6 +55,7 @@ void EpochRecorder::Watch(const std::stop_token& stop) {
       const v1::StartEpoch& epoch = response.start_epoch();
       Record({.ts = epoch.ts(), .leader = epoch.leader(), .holder = epoch.holder(), .opens_stream = first}, wipes);
     }
+    pause = first ? std::min<Duration>(pause * 5 / 4, 500ms) : 50ms;
     context.TryCancel();
     static_cast<void>(stream->Finish());
     const std::lock_guard lock(mutex_);

@@ -15,6 +15,8 @@ namespace {
 constexpr int kFaultsPerStorm = 8;
 constexpr Duration kLongestCalm = 1000ms;
 constexpr Duration kLongestWound = 2000ms;
+// A lost disk must leave a copy.
+constexpr size_t kFewestMembers = 2;
 
 // Faults that overlap may have the same cure.
 void Revive(Node& node) {
@@ -25,10 +27,12 @@ void Revive(Node& node) {
 
 Nemesis::Nemesis(Cluster& cluster, Election& election, uint64_t seed, Words kinds)
     : cluster_(cluster), election_(election), random_(seed), kinds_(std::move(kinds)) {
-  if (cluster.nodes().size() < 2) Abandon("random faults need at least two nodes");
+  if (cluster.members().size() < kFewestMembers) Abandon("random faults need at least two nodes");
+  if (cluster.nodes().size() == kFewestMembers) Abandon("with two nodes, random faults need a spare");
   AddProcessFaults();
   AddNetworkFaults();
   AddDiskFaults();
+  AddChangesOfMembers();
   Words all;
   for (const auto& [kind, fault] : catalogue_) all.push_back(kind);
   for (const std::string& kind : kinds_) {
@@ -76,7 +80,9 @@ void Nemesis::AddProcessFaults() {
 void Nemesis::AddNetworkFaults() {
   const auto on_a_link = [this](void (Cluster::*hurt)(const Node&, const Node&)) {
     return [this, hurt](Node& node) {
-      Node& peer = AnyOf(cluster_.Without(node));
+      Nodes peers = cluster_.members();
+      std::erase(peers, &node);
+      Node& peer = AnyOf(peers);
       (cluster_.*hurt)(node, peer);
       return [&, this] { cluster_.Heal(node, peer); };
     };
@@ -129,6 +135,20 @@ void Nemesis::AddDiskFaults() {
   };
 }
 
+// Each removes a member or adds a spare, and the faults that follow fall on that change.
+void Nemesis::AddChangesOfMembers() {
+  catalogue_["member"] = [this](Node& node) {
+    reshaper_.Begin(node);
+    Revive(node);
+    return [] {};
+  };
+  catalogue_["member-down"] = [this](Node& node) {
+    reshaper_.Begin(node);
+    if (node.process().running()) node.Kill();
+    return [&] { Revive(node); };
+  };
+}
+
 void Nemesis::Storm() {
   for (int i = 0; i < kFaultsPerStorm; ++i) {
     Strike();
@@ -141,7 +161,7 @@ void Nemesis::Strike() {
   if (deck_.empty()) std::ranges::shuffle(deck_ = kinds_, random_);
   const std::string kind = deck_.back();
   deck_.pop_back();
-  Node& node = AnyOf(cluster_.nodes());
+  Node& node = VictimOf(kind);
   const Duration lasting = Within(kLongestWound);
 
   // A node has one wound at a time, and each fault finds its node running.
@@ -154,9 +174,19 @@ void Nemesis::Strike() {
 
   ++counts_[kind];
   diary_.push_back(absl::StrCat(absl::FormatTime("%H:%M:%E3S ", absl::Now(), absl::UTCTimeZone()), kind, " at ",
-                                node.name(), " for ", lasting.count(), " ms"));
+                                cluster_.IsMember(node) ? "" : "the spare ", node.name(), " for ", lasting.count(),
+                                " ms"));
   Cure cure = catalogue_[kind](node);
   wounds_.emplace(Now() + lasting, Wound{&node, std::move(cure)});
+}
+
+Node& Nemesis::VictimOf(const std::string& kind) {
+  const uint64_t luck = random_();
+  const bool busy = reshaper_.Busy();
+  if (!kind.starts_with("member")) return AnyOf(luck % 8 == 0 ? cluster_.nodes() : cluster_.members());
+  if (busy) HealAll();
+  const bool adds = cluster_.members().size() <= kFewestMembers || luck % 2 == 0;
+  return AnyOf(adds && !cluster_.spares().empty() ? cluster_.spares() : cluster_.members());
 }
 
 void Nemesis::HealUntil(std::chrono::nanoseconds time) {
@@ -169,6 +199,7 @@ void Nemesis::HealUntil(std::chrono::nanoseconds time) {
 
 void Nemesis::HealAll() {
   if (!wounds_.empty()) HealUntil(wounds_.rbegin()->first);
+  Await("the change of the members is complete", [&] { return !reshaper_.Busy(); });
   cluster_.StartAll();
 }
 
@@ -186,7 +217,7 @@ Child& Nemesis::Holder(const Node& witness) {
 
 std::string Nemesis::Summary() const {
   return absl::StrCat(absl::StrJoin(counts_, ", ", absl::PairFormatter(" ")), "; ", unsynced_bytes_lost_,
-                      " unsynced bytes dropped");
+                      " unsynced bytes dropped; ", reshaper_.Summary());
 }
 
 }  // namespace epochcast::process

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "tests/process/harness/election.h"
+#include "tests/process/harness/reshaper.h"
 
 namespace epochcast::process {
 
@@ -18,8 +19,8 @@ class Nemesis {
   Nemesis(Cluster& cluster, Election& election, uint64_t seed, Words kinds);
   ~Nemesis();
 
-  // Causes several faults that overlap, and may take the majority. Returns once all have healed and every node is
-  // ready.
+  // Causes several faults that overlap, and may take the majority. Returns once all have healed, any change of
+  // the members is complete, and every member is ready.
   void Storm();
 
   int faults() const { return static_cast<int>(diary_.size()); }
@@ -38,7 +39,9 @@ class Nemesis {
   void AddProcessFaults();
   void AddNetworkFaults();
   void AddDiskFaults();
+  void AddChangesOfMembers();
   void Strike();
+  Node& VictimOf(const std::string& kind);
   // Applies the cures that are due by then.
   void HealUntil(std::chrono::nanoseconds time);
   void HealAll();
@@ -50,6 +53,7 @@ class Nemesis {
 
   Cluster& cluster_;
   Election& election_;
+  Reshaper reshaper_{cluster_};
   std::mt19937_64 random_;
   std::map<std::string, Fault> catalogue_;
   Words kinds_;

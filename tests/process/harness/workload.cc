@@ -150,7 +150,7 @@ void Workload::Finish(Where where) {
       where);
   actors_.clear();
 
-  Nodes running = cluster_.nodes();
+  Nodes running = cluster_.members();
   std::erase_if(running, [](Node* node) { return !node->process().running(); });
   const auto read_the_rest = [&](Reader& reader, const Node& node) {
     Client client = node.NewClient();

@@ -37,7 +37,7 @@ class Workload {
   // this call.
   void AwaitProgress(Where where = Where::current());
 
-  // Stops the clients once all is acknowledged, reads each running node from the start, and judges it all by the
+  // Stops the clients once all is acknowledged, reads each running member from the start, and judges it all by the
   // checkers.
   void Finish(Where where = Where::current());
 
