@@ -6,6 +6,11 @@
 #include "core/coverage.h"
 
 namespace epochcast::core {
+namespace {
+
+constexpr size_t kMostHeadersPerLog = 4096;
+
+}  // namespace
 
 std::optional<internal::Loss> LossFinder::Find(Instant now) {
   const Frontier lacking = logs_.Lacking();
@@ -26,8 +31,22 @@ std::optional<internal::Loss> LossFinder::Find(Instant now) {
   internal::Loss loss;
   loss.set_origin(suspect.origin.value());
   loss.set_held(logs_[suspect.origin].tip.seq.value());
-  loss.set_lost(suspect.seq.value());
+  loss.set_lost(FurthestNamed(suspect).value());
   return loss;
+}
+
+// The batches behind the one that waits name ever more of that log, and each loss by itself would take two leases.
+Seq LossFinder::FurthestNamed(Position suspect) const {
+  Frontier named({suspect});
+  for (const auto& [origin, log] : logs_.all()) {
+    Seq read = log.settled.seq;
+    for (size_t headers = 0; read < log.tip.seq && headers < kMostHeadersPerLog; ++headers) {
+      const BatchPtr batch = logs_.batches().Peek({origin, read + 1});
+      named.Advance(Frontier::FromRecord(batch->header().dependencies()).value_or(Frontier()));
+      read = EndOf(*batch).seq;
+    }
+  }
+  return named[suspect.origin];
 }
 
 bool LossFinder::NobodyHasMore(OriginId origin) const {

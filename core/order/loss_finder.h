@@ -20,6 +20,7 @@ class LossFinder {
   std::optional<internal::Loss> Find(Instant now);
 
  private:
+  Seq FurthestNamed(Position suspect) const;
   bool NobodyHasMore(OriginId origin) const;
 
   const Config& config_;

@@ -225,13 +225,16 @@ TEST(Order, ACursorOfALostPastGetsDataLossAndItsMemberRejoins) {
   EXPECT_THAT(cluster.ReadFrom('C', lost).status, StatusIs(StatusCode::kDataLoss, "does not have"));
 }
 
-TEST(Order, AMessageWhoseCauseIsLostIsDeliveredWithoutItAndEveryCallEnds) {
+TEST(Order, MessagesWhoseCausesAreLostAreDeliveredWithoutThemAtOnceAndEveryCallEnds) {
+  const std::vector<std::string> effects(30, "effect");
   SimCluster cluster;
   cluster.Crash("B");
-  cluster.Await(cluster.Broadcast('C', "cause"));
-  cluster.RunUntilQuiet();
-  cluster.Await(cluster.Broadcast('A', "effect"));
-  cluster.RunUntilQuiet();
+  for (const std::string& effect : effects) {
+    cluster.Await(cluster.Broadcast('C', "cause"));
+    cluster.RunUntilQuiet();
+    cluster.Await(cluster.Broadcast('A', effect));
+    cluster.RunUntilQuiet();
+  }
   cluster.Crash("C");
   // A's own log goes first, and A dies before it relays C's.
   cluster['B'].config().budgets.steps_per_turn = 1;
@@ -250,7 +253,7 @@ TEST(Order, AMessageWhoseCauseIsLostIsDeliveredWithoutItAndEveryCallEnds) {
   cluster.RunUntil([&] { return cluster['A'].IsVoter(); }, 70s);
 
   for (const char node : {'A', 'B'}) {
-    EXPECT_THAT(cluster.ReadFrom(node, "start").payloads, ElementsAre("effect"));
+    EXPECT_EQ(cluster.ReadFrom(node, "start").payloads, effects);
     EXPECT_EQ(cluster.Await(cluster.Send(node, core::CatchUp{})).status, absl::OkStatus());
   }
 }
