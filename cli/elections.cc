@@ -48,7 +48,8 @@ Examples:
       const auto if_held = [&](const std::string& text) { return epoch.has_leader() ? text : "-"; };
       rows.push_back({Escaped(election.name), if_held(absl::StrCat(epoch.ts)),
                       if_held(absl::FormatDuration(election.ttl)), if_held(Escaped(epoch.leader)),
-                      absl::StrCat(election.candidates), if_held(Escaped(epoch.holder))});
+                      absl::StrCat(election.candidates),
+                      if_held(epoch.holder.empty() ? "(no --value)" : Escaped(epoch.holder))});
     }
     return FormatTable(rows);
   }

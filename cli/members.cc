@@ -124,7 +124,7 @@ Examples:
     const std::string& name = member_->text;
     if (change.unchanged) {
       PrintNotice(adding() ? name + " is a member already"
-                           : absl::StrCat("there is no member \"", name, "\"; the members are ", Names(change.list)));
+                           : absl::StrCat(name, " was removed already; the members are ", Names(change.list)));
     }
     const std::string flag = MembersFlag(change.list);
     if (json_) {

@@ -127,11 +127,12 @@ class Change final : public MemberCall {
   }
 
   void OnInquired(const absl::StatusOr<internal::Hello>& answer) {
-    const core::BroadcastCore& core = lane_.Current();
     // Another call may have added it meanwhile.
+    lane_.Current();
     if (progress_.wants_vetting && !absl::IsUnavailable(answer.status())) {
-      const absl::Status fit =
-          answer.ok() ? core::CheckNewcomer(core.cluster(), wanted_.name, wanted_.address, *answer) : answer.status();
+      const absl::Status fit = answer.ok()
+                                   ? core::CheckNewcomer(lane_.links().HelloTo(wanted_.name), wanted_.address, *answer)
+                                   : answer.status();
       fit.ok() ? Ask(core::Vetted{}) : End(fit);
     }
     silence_ = std::string(answer.status().message());

@@ -230,6 +230,7 @@ internal::Hello PeerLinks::HelloTo(const std::string& peer) const {
   const core::Roster& roster = user_.membership().roster();
   internal::Hello hello = core::MakeHello(config(), roster.cluster(), peer);
   hello.set_release(EPOCHCAST_VERSION);
+  hello.set_restricts_access(node_.access != nullptr);
   hello.set_restored(roster.founding().backup_id() != 0);
   return hello;
 }
@@ -321,6 +322,11 @@ void PeerLinks::Adopt(End& end, const internal::Hello& hello) {
   peer.link = &end;
   peer.release = hello.release().size() <= kLongestRelease ? hello.release() : "";
   if (node_.complaints.Forget(core::Quote(name))) spdlog::info("connected to {}", name);
+  const bool open_here = node_.access == nullptr;
+  if (hello.restricts_access() == open_here && node_.complaints.IsNew("--access", name)) {
+    spdlog::error("{} has no --access file, though {} has one: any client can do anything through it",
+                  open_here ? config().name() : name, open_here ? name : config().name());
+  }
   user_.OnLinkUp(name);
 }
 

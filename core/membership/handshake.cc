@@ -51,14 +51,13 @@ absl::Status NotAMember(const Config& config, const std::string& sender) {
       ": it is not a member here. `epochcast members add` makes it one; otherwise check --name and --members"));
 }
 
-absl::Status CheckNewcomer(ClusterId cluster, const std::string& name, const std::string& address,
-                           const internal::Hello& hello) {
+absl::Status CheckNewcomer(const internal::Hello& question, const std::string& address, const internal::Hello& hello) {
   const auto refuse = [&](const auto&... cause) {
     return absl::FailedPreconditionError(absl::StrCat("the node at ", address, cause..., ". Nothing has changed"));
   };
-  if (hello.from() != name) return refuse(" is ", Quote(hello.from()), ", not ", name);
+  if (hello.from() != question.to()) return refuse(" is ", Quote(hello.from()), ", not ", question.to());
   if (hello.wire_version() != kWireVersion) return refuse(" runs another version of epochcast");
-  if (hello.cluster_id() == cluster.value()) {
+  if (hello.cluster_id() == question.cluster_id()) {
     return refuse(" has the store of a member that was removed. Start it with an empty data directory");
   }
   if (hello.cluster_id() != 0) {
@@ -67,6 +66,10 @@ absl::Status CheckNewcomer(ClusterId cluster, const std::string& name, const std
         ". Start it with an empty data directory, and with --members naming itself and this cluster's members");
   }
   if (hello.restored()) return refuse(" holds a restored backup. Start it with an empty data directory");
+  if (question.restricts_access() && !hello.restricts_access()) {
+    return refuse(" has no --access file, so any client could do anything through it. Give it the one that ",
+                  question.from(), " has");
+  }
   return absl::OkStatus();
 }
 

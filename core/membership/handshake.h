@@ -21,8 +21,7 @@ absl::Status CheckHello(const Config& config, ClusterId cluster, const internal:
 // One of its refusals, which tells nothing about the cluster.
 absl::Status NotAMember(const Config& config, const std::string& sender);
 
-// FAILED_PRECONDITION unless the node that answered with `hello`, at `address`, can be added as `name`.
-absl::Status CheckNewcomer(ClusterId cluster, const std::string& name, const std::string& address,
-                           const internal::Hello& hello);
+// FAILED_PRECONDITION unless the node at `address`, which has answered `question` with `hello`, can be added.
+absl::Status CheckNewcomer(const internal::Hello& question, const std::string& address, const internal::Hello& hello);
 
 }  // namespace epochcast::core

@@ -5,7 +5,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/coverage.h"
+#include "core/text.h"
 
 namespace epochcast::core {
 namespace {
@@ -120,7 +122,11 @@ absl::Status MemberCalls::CheckRoomFor(const ChangeMember& wanted) const {
 absl::StatusOr<MemberProgress> MemberCalls::Remove(Call& call, Instant now) {
   const std::string& name = call.wanted.name;
   const Slot slot = members().SlotOf(name);
-  if (!slot) return MemberProgress();
+  if (!slot && (call.begun || members().WasMember(name))) return MemberProgress();
+  if (!slot) {
+    return absl::NotFoundError(
+        absl::StrCat("there is no member ", Quote(name), "; the members are ", absl::StrJoin(members().names(), ", ")));
+  }
   if (members()[slot].role == Role::kNewcomer) return Ask(call, now);
   call.begun |= members()[slot].role == Role::kLeaving;
   if (members().subject()) return AwaitChange();

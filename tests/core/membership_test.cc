@@ -44,8 +44,10 @@ TEST(Handshake, RefusesEachMismatchWithItsCause) {
 
 TEST(Handshake, OnlyAnEmptyNodeOfThatNameCanBeAdded) {
   const auto refusal = [](const std::string& name, const internal::Hello& hello) {
-    return std::string(CheckNewcomer(ClusterId(7), name, "host:1", hello).message());
+    return std::string(CheckNewcomer(MakeHello(ConfigOf(1), ClusterId(7), name), "host:1", hello).message());
   };
+  internal::Hello restricting = MakeHello(ConfigOf(1), ClusterId(7), "d");
+  restricting.set_restricts_access(true);
   internal::Hello restored = HelloOfStranger(ClusterId());
   restored.set_restored(true);
 
@@ -54,6 +56,8 @@ TEST(Handshake, OnlyAnEmptyNodeOfThatNameCanBeAdded) {
   EXPECT_THAT(refusal("d", HelloOfStranger(ClusterId(7))), HasSubstr("was removed"));
   EXPECT_THAT(refusal("d", HelloOfStranger(ClusterId(8))), HasSubstr("another cluster"));
   EXPECT_THAT(refusal("d", restored), HasSubstr("backup"));
+  EXPECT_THAT(std::string(CheckNewcomer(restricting, "host:1", HelloOfStranger(ClusterId())).message()),
+              HasSubstr("--access"));
 }
 
 TEST(Configuration, AChangeMovesNoOtherMemberAndOnlyItsVotersCount) {

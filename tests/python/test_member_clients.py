@@ -212,7 +212,7 @@ def test_the_cli_shows_the_copy_and_prints_the_new_flag(scripted_node):
 def test_removing_a_stranger_succeeds_and_names_the_members(scripted_node):
     result = run_cli("members", "remove", "n9", "--endpoints", scripted_node(TWO, [{"list": TWO, "unchanged": True}]))
 
-    assert b'there is no member "n9"; the members are n1, n2' in result.stderr
+    assert b"n9 was removed already; the members are n1, n2" in result.stderr
     assert b"Removed" not in result.stdout
 
 

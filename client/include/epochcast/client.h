@@ -87,7 +87,7 @@ class Client {
   // port. DEADLINE_EXCEEDED says what the change was waiting for when it had made no progress for the timeout.
   absl::StatusOr<MemberChange> AddMember(const std::string& name, const std::string& address,
                                          const MemberChangeOptions& options = {});
-  // It also cancels an addition. A name that is no member's is `unchanged`.
+  // It also cancels an addition. A name that was removed before is `unchanged`, and any other NOT_FOUND.
   absl::StatusOr<MemberChange> RemoveMember(const std::string& name, const MemberChangeOptions& options = {});
 
   absl::StatusOr<std::vector<FenceStatus>> ListFences();

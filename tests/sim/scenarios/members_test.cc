@@ -198,6 +198,14 @@ TEST(Members, ARemovalThatWouldLeaveNoMajorityIsRefusedEvenIfTheDeathIsRecent) {
   EXPECT_EQ(cluster.nodes().latest_members().version(), 1);
 }
 
+TEST(Members, ANameCanBeRemovedAgainButAMistypedOneIsAnError) {
+  Growing cluster({.spares = 1});
+  cluster.RemoveMembers("C");
+  EXPECT_TRUE(cluster.Await(cluster.Send('A', core::ChangeMember{"C"})).progress.unchanged);
+  EXPECT_THAT(cluster.Await(cluster.Send('A', core::ChangeMember{"BB"})).status,
+              StatusIs(StatusCode::kNotFound, "the members are A, B"));
+}
+
 TEST(Members, AMemberSeesItsOwnRemovalThrough) {
   Growing cluster({.spares = 1});
   EXPECT_EQ(cluster.Await(cluster.Send('C', core::ChangeMember{"C"})).status, absl::OkStatus());

@@ -264,7 +264,7 @@ class Client(BaseClient):
     def remove_member(
         self, name: str, *, timeout: float | None = None, on_progress: Callable[[MemberChange], object] | None = None
     ) -> MemberChange:
-        """Like `add_member`, which it also cancels. A name that is no member's is `unchanged`."""
+        """Like `add_member`, which it also cancels. A name that was removed before is `unchanged`."""
         return self._see_through(_members.removal(name), timeout, on_progress)
 
     def _see_through(
