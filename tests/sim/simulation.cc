@@ -48,7 +48,7 @@ ClusterOptions DrawCluster(Random& random, const SeedOptions& seed, bool mild) {
   const int large = random.OneOf({7, 7, 9});
   ClusterOptions options{.nodes = seed.nodes.value_or(drawn != 0 ? drawn : large)};
   if (seed.changes || random.Chance(kShareWithChanges)) {
-    options.spares = std::min<int>(random.OneOf({1, 1, 2, 3}), core::kSlots - options.nodes);
+    options.spares = std::min(random.OneOf({1, 1, 2, 3}), static_cast<int>(core::kSlots) - options.nodes);
   }
   options.disk = {.slowest_sync = random.OneOf<Duration>({200us, 2ms, mild ? 2ms : 30ms}),
                   .shows_unsynced = random.Chance(0.5)};

@@ -8,7 +8,7 @@ void Leaders::Observe(const Node& node, Time now) {
   const core::EpochStatus status = node.control().core().status();
   const uint64_t ts = status.epoch && status.epoch->leader == node.name() ? status.epoch->ts.value() : 0;
 
-  auto& [tenure, boot] = terms_[node.slot()];
+  auto& [tenure, boot] = terms_[&node];
   if (std::exchange(boot, node.boots()) != node.boots()) tenure = nullptr;
   if (tenure != nullptr && tenure->ts != ts) {
     tenure->until = std::min<checkers::Time>(tenure->until, now);

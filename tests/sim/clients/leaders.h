@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "tests/sim/clients/ledger.h"
 #include "tests/sim/world/cluster.h"
 
@@ -21,7 +23,7 @@ class Leaders {
   };
 
   Ledger& ledger_;
-  core::BySlot<Term> terms_;
+  std::map<const Node*, Term> terms_;  // Two machines may have one name.
 };
 
 }  // namespace epochcast::sim
