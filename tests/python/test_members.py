@@ -213,7 +213,7 @@ def test_the_command_may_come_before_the_newcomer_and_again_after_it(operate):
 
     assert operator.cluster.is_ready("n4")
     assert not by_cli(operator, "n4", address)
-    assert not by_cli(operator, "n9")
+    operator.expect_refusal("remove", "n9", saying="the members are n1, n2, n3, n4")
     operator.check()
 
 
