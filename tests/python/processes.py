@@ -64,9 +64,9 @@ class Process:
     def close_input(self):
         self._popen.stdin.close()
 
-    def _next(self):
+    def _next(self, patience=PATIENCE):
         try:
-            return self._lines.get(timeout=PATIENCE)
+            return self._lines.get(timeout=patience)
         except queue.Empty:
             raise AssertionError(f"{self.arguments} is silent: {self.errors()}") from None
 
@@ -83,9 +83,9 @@ class Process:
     def json(self):
         return json.loads(self.line())
 
-    def rest(self):
+    def rest(self, patience=PATIENCE):
         """All remaining output, up to its end."""
-        return b"".join(iter(self._next, b""))
+        return b"".join(iter(lambda: self._next(patience), b""))
 
     def has_output(self):
         return not self._lines.empty()

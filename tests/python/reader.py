@@ -14,6 +14,7 @@ import pytest
 
 from processes import EPOCHCAST, ROOT, eventually
 
+LONGEST_SILENCE = 480  # `go build` says nothing while it compiles gRPC.
 FOUNDERS = ("n1", "n2", "n3")
 # What `…` stands for.
 USUAL_FLAGS = [
@@ -72,7 +73,7 @@ class Reader:
     def do(self, command, on="desk"):
         """Returns its output."""
         process = self.shell(command, on)
-        output = process.rest().decode()
+        output = process.rest(LONGEST_SILENCE).decode()
         assert process.wait() == 0, f"{command}: {process.errors()}"
         return output
 
