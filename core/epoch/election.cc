@@ -63,7 +63,7 @@ void Election::Vacate(SlotSet slots, const ClusterView& view) {
   for (const Slot slot : SlotSet::All()) {
     std::unique_ptr<Stance>& stance = peers_[slot];
     if (slots.contains(slot)) stance.reset();
-    if (stance && stance->sighting && slots.contains(stance->sighting->leader)) stance->sighting.reset();
+    if (stance && stance->sighting && slots.contains(stance->sighting->leader)) stance->sighting->leader = {};
   }
 }
 
@@ -273,7 +273,7 @@ std::optional<Sighting> Election::FindIncumbent(const ClusterView& view, std::op
   std::optional<Sighting> latest = std::move(first_hand);
   for (const Slot peer : view.current) {
     const std::optional<Sighting>& seen = StanceOf(peer).sighting;
-    if (!seen || seen->leader == view.config.self || IsOver(seen->ts)) continue;
+    if (!seen || !seen->leader || seen->leader == view.config.self || IsOver(seen->ts)) continue;
     if (latest && (latest->rank() > seen->rank() || (latest->rank() == seen->rank() && latest->recent))) continue;
     // A new host's stance from before the move looks like a release.
     if ((seen->moves == 0 || view.current.contains(seen->leader)) && StanceOf(seen->leader).HasReleased(seen->ts))

@@ -99,6 +99,11 @@ void EpochCore::Stop(Moment /*moment*/) {
 
 EpochEffects EpochCore::Poll(Moment moment) {
   membership_.OnWallClock(moment.wall_micros);
+  // The report may have come before this lane was in the cluster, and a cluster of one has no peer to repeat it.
+  if (const LaneReport& other = membership_.other_lane(); other.members.version() > config_.members.version()) {
+    membership_.OnOtherLane(other, out_);
+    Reconfigure();
+  }
   Survey(moment.now);
   Learn(moment);
   table_.SetStopping(stopping_ || membership_.members().role() == Configuration::Role::kLeaving, out_);

@@ -41,9 +41,11 @@ Stance Stance::FromEntry(const internal::ElectionEntry& entry, SlotSet members) 
     stance.offer = Offer{EpochTs(offer.ts()),   LeaseOf(offer.lease_micros()), offer.holding(),
                          Share(offer.holder()), ClaimId(offer.claim()),        offer.moves()};
   }
-  if (const internal::Sighting& seen = entry.sighting(); members.contains(Slot(seen.leader()))) {
-    stance.sighting = Sighting{Slot(seen.leader()), EpochTs(seen.ts()), Share(seen.holder()),
-                               seen.recent(),       seen.holding(),     seen.moves()};
+  if (const internal::Sighting& seen = entry.sighting(); seen.ts() != 0) {
+    // One of a former member has no leader. It is kept for its value, which the next entry may leave out.
+    const Slot leader = members.contains(Slot(seen.leader())) ? Slot(seen.leader()) : Slot();
+    stance.sighting =
+        Sighting{leader, EpochTs(seen.ts()), Share(seen.holder()), seen.recent(), seen.holding(), seen.moves()};
   }
   return stance;
 }

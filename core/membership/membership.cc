@@ -125,7 +125,7 @@ void Membership::OnLinkUp(const std::string& name) {
 
 void Membership::OnOtherLane(const LaneReport& report, NodeEffects& out) {
   other_lane_ = report;
-  if (report.cluster && report.cluster == roster_.cluster()) Adopt(report.members, out);
+  if (report.cluster) Adopt(report.members, out);
 }
 
 bool Membership::Refresh(Instant now, NodeEffects& out) {

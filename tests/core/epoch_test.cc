@@ -318,6 +318,17 @@ TEST_F(EventualSequenceTest, JumpsAboveAFollowerButNotAboveARival) {
   EXPECT_EQ(Settle(), 114);
 }
 
+TEST(Stance, KeepsTheValueThatAFormerMemberWasSeenWith) {
+  internal::ElectionEntry entry;
+  Stance{.sighting = Sighting{kC, EpochTs(3), std::make_shared<const std::string>("value")}}.ToEntry(true, entry);
+
+  const Stance stance = Stance::FromEntry(entry, SlotSet::Of(kA) | SlotSet::Of(kB));
+
+  ASSERT_NE(stance.sighted(), nullptr);
+  EXPECT_EQ(*stance.sighted(), "value");
+  EXPECT_FALSE(stance.sighting->leader);
+}
+
 // B's table goes to A, one row to a piece.
 class TableFeedTest : public ::testing::Test {
  protected:

@@ -74,6 +74,16 @@ TEST(Members, AClusterGrowsFromOneToFiveAndMovesToOthersUnderAHolder) {
   EXPECT_EQ(holder.token(), token);
 }
 
+TEST(Members, AClusterOfOneGrowsThoughItsControlLaneFoundsItLate) {
+  SimCluster cluster(SimCluster::Unstarted(), {.nodes = 1, .spares = 1});
+  cluster.Start("A");
+  cluster['A'].control().process().Pause(3s);
+  auto& reshaper = cluster.Add<Reshaper>("operator", cluster['A'].only());
+  reshaper.Add(cluster['B'].slot());
+  cluster.RunUntil([&] { return reshaper.idle(); });
+  EXPECT_TRUE(cluster['B'].IsVoter());
+}
+
 TEST(Members, OneOfNineIsReplacedAndAnEleventhIsRefused) {
   Growing cluster({.nodes = 9, .spares = 1});
   cluster.AddMembers("J");
